@@ -1,0 +1,88 @@
+// What one session did, gathered for the JSON file that `report_path` names.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace ortvk::gpu {
+class Device;
+}
+
+namespace ortvk::runtime {
+
+struct DispatchRecord {
+  std::string kernel;
+  std::vector<std::string> nodes;  ///< Names of the ONNX nodes that it computes.
+  std::vector<std::string> ops;    ///< Their operator types.
+  bool barrier = false;            ///< Whether a barrier precedes it.
+  double time_us = 0;
+  double flops = 0;
+  double bytes = 0;
+};
+
+struct DeclinedNode {
+  std::string node;
+  std::string op;
+  std::string reason;
+};
+
+enum class Counter : uint8_t { kRuns, kCompiles, kPlans, kRecordings };
+
+/// Thread-safe. The provider counts `kRuns` and calls `write`.
+class Report {
+ public:
+  /// With an empty path nothing is ever written.
+  Report(std::filesystem::path path, std::shared_ptr<gpu::Device> device, int device_id);
+
+  /// False when there is no path, so that nobody need gather dispatch records.
+  [[nodiscard]] bool enabled() const { return !path_.empty(); }
+
+  /// Returns the index that `set_dispatches` takes.
+  size_t add_subgraph(std::string name, size_t node_count);
+  void set_dispatches(size_t subgraph, std::vector<DispatchRecord> dispatches);
+  void count(Counter counter) { ++counts_[static_cast<size_t>(counter)]; }
+  void add_weight_bytes(int64_t delta) { weight_bytes_ += delta; }
+  /// Keeps the maximum.
+  void note_scratch(int64_t bytes);
+  void decline(DeclinedNode node);
+
+  /// Replaces the file in one step, so that a reader never sees half of it.
+  void write() const;
+
+ private:
+  struct Subgraph {
+    std::string name;
+    size_t node_count = 0;
+    std::vector<DispatchRecord> dispatches;
+  };
+  /// Counts that the device keeps for all of its sessions.
+  struct DeviceCounts {
+    int64_t pipelines = 0;
+    int64_t submissions = 0;
+    int64_t allocations = 0;
+  };
+
+  [[nodiscard]] DeviceCounts device_counts() const;
+  [[nodiscard]] std::string to_json() const;
+
+  std::filesystem::path path_;
+  std::shared_ptr<gpu::Device> device_;
+  int device_id_;
+  DeviceCounts at_start_;
+  std::array<std::atomic<int64_t>, static_cast<size_t>(Counter::kRecordings) + 1> counts_{};
+  std::atomic<int64_t> weight_bytes_ = 0;
+
+  mutable std::mutex mutex_;  ///< Guards the members below, and the file.
+  int64_t scratch_bytes_ = 0;
+  std::vector<Subgraph> subgraphs_;
+  std::vector<DeclinedNode> declined_;
+};
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,33 @@
+// The calling thread's run, which gathers queued GPU work so that one submission and one wait serve all of it.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "gpu/queue.h"
+
+namespace ortvk::gpu {
+class Device;
+}
+
+namespace ortvk::runtime {
+
+/// All of its state belongs to the calling thread.
+class RunScope {
+ public:
+  RunScope() = delete;
+
+  /// Starts a run, which may lie inside another. With `spin`, its waits poll throughout.
+  static void begin(bool spin);
+  /// Settles and leaves the innermost run, even when a check throws.
+  static void end();
+
+  /// Has `check` called once the ticket's work is done: at the next `settle` inside a run, and at once outside one.
+  /// The check may be empty, and may throw. If the wait itself fails, it is destroyed without being called.
+  static void after_wait(std::shared_ptr<gpu::Device> device, gpu::Ticket ticket, std::function<void()> check);
+
+  /// Waits for this thread's tickets and calls all their checks in order, then rethrows the first error.
+  static void settle();
+};
+
+}  // namespace ortvk::runtime
