@@ -1,0 +1,25 @@
+// Everything that depends on the operating system.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace ortvk::gpu {
+
+std::optional<std::string> environment_variable(const char* name);
+
+/// This project's folder in the user's cache, which need not exist yet. Empty if the user has none.
+std::filesystem::path user_cache_dir();
+
+int64_t process_id();
+
+/// Opens the Vulkan loader for the life of the process and returns its `vkGetInstanceProcAddr`.
+/// Fails with advice on how to install one.
+void* open_vulkan_loader();
+
+/// Tells the processor that this thread is polling.
+void pause_briefly();
+
+}  // namespace ortvk::gpu
