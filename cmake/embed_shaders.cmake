@@ -1,0 +1,18 @@
+# Writes OUTPUT, a C++ file that holds the text of each file in the list SHADERS under its bare name.
+
+set(names "")
+set(entries "")
+foreach(path IN LISTS SHADERS)
+  get_filename_component(name ${path} NAME)
+  list(FIND names ${name} earlier)
+  if(NOT earlier EQUAL -1)
+    message(FATAL_ERROR "Two shader files are named ${name}; they are looked up without their folder")
+  endif()
+  list(APPEND names ${name})
+  file(READ ${path} text)
+  string(APPEND entries "  if (file_name == \"${name}\") return R\"shader(${text})shader\";\n")
+endforeach()
+
+file(READ ${CMAKE_CURRENT_LIST_DIR}/shader_files.cc.in template)
+string(REPLACE "@entries@" "${entries}" source "${template}")
+file(WRITE ${OUTPUT} "${source}")

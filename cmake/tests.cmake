@@ -1,0 +1,36 @@
+# Defines ortvk_tests, every C++ unit test in one program, and on request ortvk_<room>_tests, which needs no room above.
+
+set(tests_dir ${PROJECT_BINARY_DIR}/tests)
+if(prefix)
+  copy_libraries(gtest_libraries ${tests_dir} gtest_main gmock gtest)
+else()
+  find_package(GTest REQUIRED)
+  set(gtest_libraries GTest::gtest_main GTest::gmock)
+endif()
+
+function(add_test_program name)
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE ${ARGN} ortvk_glslang ${gtest_libraries})
+  target_link_options(${name} PRIVATE LINKER:--gc-sections)
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${tests_dir} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/../site/${package}")
+endfunction()
+
+set(all_cases "")
+foreach(room IN LISTS rooms)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS tests/cpp/${room}/*.cc)
+  if(sources)
+    add_library(ortvk_${room}_cases OBJECT ${sources})
+    target_include_directories(ortvk_${room}_cases PRIVATE tests/cpp)
+    target_link_libraries(ortvk_${room}_cases PUBLIC ortvk_${room})
+    # Test bodies are long and run once: optimising them costs more than it saves.
+    target_compile_options(ortvk_${room}_cases PRIVATE -O0)
+    add_test_program(ortvk_${room}_tests ortvk_${room}_cases)
+    set_target_properties(ortvk_${room}_tests PROPERTIES EXCLUDE_FROM_ALL ON)
+    list(APPEND all_cases ortvk_${room}_cases)
+  endif()
+endforeach()
+
+if(all_cases)
+  add_test_program(ortvk_tests ${all_cases})
+endif()

@@ -1,0 +1,68 @@
+"""Builds the libraries, and lays the Python package out around them."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+from tools.project import BUILD, CORES, LOCAL, PREFIX, PYTHON, ROOT, VENV, DevError, link, locked, log, once, run
+
+PACKAGE = "onnxruntime_ep_vulkan"
+SITE = BUILD / "site"
+SCRIPTS = BUILD / "bin"
+UNIT_TESTS = BUILD / "tests" / "ortvk_tests"
+LIBRARIES = ("libraries",)
+NINJA = VENV / "bin" / "ninja"
+
+
+def configure() -> None:
+    """Generates the build folder, and links the package's Python files into it."""
+    # Reached through the checkout, a shared prefix has the same relative path in each, so they share ccache's hits.
+    prefix = LOCAL / "prefix"
+    options = [
+        "-GNinja",
+        f"-DCMAKE_MAKE_PROGRAM={NINJA}",
+        "-DCMAKE_BUILD_TYPE=Dev",
+        "-DCMAKE_CXX_FLAGS_DEV=-O1",
+        f"-DCMAKE_CXX_COMPILER_LAUNCHER={shutil.which('ccache') or ''}",
+        f"-DORTVK_PREFIX={prefix}",
+        "-DORTVK_TESTS=ON",
+    ]
+
+    def generate() -> None:
+        log("configuring the build")
+        if prefix.resolve() != PREFIX and (prefix.is_symlink() or not prefix.exists()):
+            link(prefix, PREFIX)
+        run(VENV / "bin" / "cmake", "-S", ROOT, "-B", BUILD, "--fresh", "--log-level=WARNING", *options)
+        SCRIPTS.mkdir(exist_ok=True)
+        script = SCRIPTS / "ort-vulkan"
+        script.write_text(f'#!/bin/sh\nexec "{PYTHON}" -m {PACKAGE} "$@"\n')
+        script.chmod(0o755)
+
+    once(BUILD, "configure", options, generate)
+    sources = sorted(path for path in (ROOT / "python" / PACKAGE).iterdir() if path.name != "__pycache__")
+
+    def link_sources() -> None:
+        for stale in filter(os.path.islink, list((SITE / PACKAGE).iterdir())):
+            stale.unlink()
+        for source in sources:
+            link(SITE / PACKAGE / source.name, source)
+
+    once(BUILD, "package", sources, link_sources)
+
+
+def build(*targets: str) -> None:
+    """Brings the targets up to date, or everything if none is named. Says nothing when there is nothing to do."""
+    environment = {"CCACHE_BASEDIR": str(ROOT), **os.environ}
+    command = [str(NINJA), "-C", str(BUILD), f"-j{CORES}", *targets]
+    with (
+        locked(BUILD),
+        subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+        ) as ninja,
+    ):
+        for line in ninja.stdout or ():
+            if not any(noise in line for noise in ("Entering directory", "Re-checking globbed", "no work to do")):
+                sys.stderr.write(line)
+    if ninja.returncode != 0:
+        raise DevError("the build failed")

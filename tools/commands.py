@@ -1,0 +1,132 @@
+"""usage: ./dev [--no-build] COMMAND [ARGS]
+
+Each command first sets up and builds what it needs, under .dev/.
+
+  demo                  rank sentences with all-MiniLM-L6-v2 on the provider
+  test [--models]       the C++ tests, pytest and lint; --models adds the tests that need PyTorch or downloads
+  test PYTEST_ARGS      pytest alone
+  bench [ARGS]          time models beside PyTorch and the CPU provider (see ./dev bench --help)
+  wheel                 build a release wheel into dist/
+  python [ARGS]         Python with the fresh build and the test dependencies
+  run PROGRAM [ARGS]    any program in that environment, such as ort-vulkan or .dev/build/tests/ortvk_tests
+  build [TARGETS]       everything, or ninja targets such as ortvk_gpu and ortvk_gpu_tests
+  lint [PATHS]          clang-format, clang-tidy, ruff and mypy
+  format [PATHS]        rewrite sources with clang-format and ruff
+
+--no-build uses the libraries as they were last built.
+ORT_VULKAN_DEV_HOME names a folder for the downloaded tools, which several checkouts can then share.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from tools import build, dependencies, lint
+from tools.environment import environment
+from tools.project import CORES, HOME, PREFIX, PYTHON, ROOT, DevError, log, run
+
+# Each pytest worker holds a Vulkan device, and a software driver has threads of its own.
+MAX_TEST_WORKERS = 8
+
+
+class Commands:
+    """One method a command, which takes its arguments and returns the exit status."""
+
+    def __init__(self, *, compiles: bool) -> None:
+        self._compiles = compiles
+
+    def demo(self, arguments: list[str]) -> int:
+        return self.python([str(ROOT / "examples" / "rank_sentences.py"), *arguments])
+
+    def test(self, arguments: list[str]) -> int:
+        models = ["models"] if "--models" in arguments else []
+        pytest = [str(PYTHON), "-m", "pytest", "--require-validation", *arguments]
+        if set(arguments) - {"--models"}:
+            self._prepare(*models, targets=build.LIBRARIES)
+            _become(pytest, environment())
+
+        self._prepare("lint", *models, targets=())
+        variables = environment()
+
+        def passes(*command: str | Path) -> bool:
+            return subprocess.run(command, cwd=ROOT, env=variables).returncode == 0
+
+        results = {
+            "C++ tests": passes(build.UNIT_TESTS, "--gtest_brief=1"),
+            "pytest": passes(*pytest, "-q", f"-n{min(CORES, MAX_TEST_WORKERS)}"),
+            "lint": lint.check_sources([]),
+        }
+        log("; ".join(f"{name} {'passed' if passed else 'FAILED'}" for name, passed in results.items()))
+        return int(not all(results.values()))
+
+    def bench(self, arguments: list[str]) -> int:
+        self._prepare("models", targets=build.LIBRARIES)
+        variables = environment()
+        variables["PYTHONPATH"] += f"{os.pathsep}{ROOT}"
+        variables.setdefault("ORT_VULKAN_BENCH_MODELS", str(HOME / "models"))
+        _become([str(PYTHON), "-m", "benchmarks", *arguments], variables)
+
+    def wheel(self, arguments: list[str]) -> int:
+        dependencies.install()
+        prefix = f"--config-settings=cmake.define.ORTVK_PREFIX={PREFIX}"
+        run(PYTHON, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", ROOT / "dist", prefix, *arguments, ROOT)
+        print(max((ROOT / "dist").glob("*.whl"), key=lambda wheel: wheel.stat().st_mtime))
+        return 0
+
+    def python(self, arguments: list[str]) -> int:
+        return self.run([str(PYTHON), *arguments])
+
+    def run(self, arguments: list[str]) -> int:
+        if not arguments:
+            raise DevError("run needs a program")
+        self._prepare(targets=build.LIBRARIES)
+        _become(arguments, environment())
+
+    def build(self, arguments: list[str]) -> int:
+        self._prepare(targets=tuple(arguments))
+        return 0
+
+    def lint(self, arguments: list[str]) -> int:
+        self._prepare("lint", targets=("build.ninja",))
+        return int(not lint.check_sources(_paths(arguments)))
+
+    def format(self, arguments: list[str]) -> int:
+        dependencies.install("lint")
+        return int(not lint.format_sources(_paths(arguments)))
+
+    def _prepare(self, *groups: str, targets: tuple[str, ...]) -> None:
+        dependencies.install(*groups)
+        build.configure()
+        if self._compiles:
+            build.build(*targets)
+
+
+def _paths(arguments: list[str]) -> list[Path]:
+    return [Path(argument).resolve(strict=True) for argument in arguments]
+
+
+def _become(command: list[str], variables: dict[str, str]) -> NoReturn:
+    try:
+        os.execvpe(command[0], command, variables)
+    except OSError as error:
+        raise DevError(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+def main(arguments: list[str]) -> int:
+    compiles = arguments[:1] != ["--no-build"]
+    name, *rest = (arguments if compiles else arguments[1:]) or [""]
+    if name in ("-h", "--help", "help"):
+        print(__doc__)
+        return 0
+    if name.startswith("_") or name not in vars(Commands):
+        print(__doc__, file=sys.stderr)
+        return 2
+    try:
+        return int(getattr(Commands(compiles=compiles), name)(rest))
+    except (DevError, FileNotFoundError) as error:
+        log(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 130

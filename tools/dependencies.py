@@ -1,0 +1,39 @@
+"""Fills the virtual environment from PyPI and the prefix from conda-forge."""
+
+import importlib.util
+import shutil
+import sys
+from functools import partial
+
+from tools.project import PREFIX, PYTHON, SETTINGS, VENV, DevError, log, once, run
+
+
+def install(*groups: str) -> None:
+    """Installs what every command needs, and the named dependency groups of pyproject.toml."""
+    once(VENV, "venv", None, _create_venv)
+    for group in ("build", "test", *groups):
+        requirements = SETTINGS["dependency-groups"][group]
+        once(VENV, group, requirements, partial(_pip_install, requirements))
+    once(PREFIX, "conda", SETTINGS["tool"]["dev"]["conda"], _conda_install)
+
+
+def _create_venv() -> None:
+    log(f"creating {VENV}")
+    shutil.rmtree(VENV, ignore_errors=True)
+    if importlib.util.find_spec("ensurepip"):
+        run(sys.executable, "-m", "venv", VENV)
+    elif importlib.util.find_spec("pip"):  # Debian packages ensurepip apart from Python.
+        run(sys.executable, "-m", "venv", "--without-pip", VENV)
+        run(sys.executable, "-m", "pip", "--python", PYTHON, "install", "--quiet", "pip")
+    else:
+        raise DevError("this Python has neither ensurepip nor pip; on Debian and Ubuntu, install python3-venv")
+
+
+def _pip_install(requirements: list[str]) -> None:
+    log(f"installing from PyPI: {', '.join(requirements)}")
+    run(PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check", *requirements)
+
+
+def _conda_install() -> None:
+    log("installing glslang, the headers, lavapipe and the validation layers from conda-forge")
+    run(PYTHON, "-m", "tools.conda", PREFIX, "build", "test")
