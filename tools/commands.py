@@ -26,6 +26,7 @@ from typing import NoReturn
 from tools import build, dependencies, lint
 from tools.environment import environment
 from tools.project import CORES, HOME, PREFIX, PYTHON, ROOT, DevError, log, run
+from tools.validation import ValidationLog
 
 # Each pytest worker holds a Vulkan device, and a software driver has threads of its own.
 MAX_TEST_WORKERS = 8
@@ -50,12 +51,10 @@ class Commands:
         self._prepare("lint", *models, targets=())
         variables = environment()
 
-        def passes(*command: str | Path) -> bool:
-            return subprocess.run(command, cwd=ROOT, env=variables).returncode == 0
-
+        pytest += ["-q", f"-n{min(CORES, MAX_TEST_WORKERS)}"]
         results = {
-            "C++ tests": passes(build.UNIT_TESTS, "--gtest_brief=1"),
-            "pytest": passes(*pytest, "-q", f"-n{min(CORES, MAX_TEST_WORKERS)}"),
+            "C++ tests": _unit_tests_pass(variables),
+            "pytest": subprocess.run(pytest, cwd=ROOT, env=variables).returncode == 0,
             "lint": lint.check_sources([]),
         }
         log("; ".join(f"{name} {'passed' if passed else 'FAILED'}" for name, passed in results.items()))
@@ -101,6 +100,14 @@ class Commands:
         build.configure()
         if self._compiles:
             build.build(*targets)
+
+
+def _unit_tests_pass(variables: dict[str, str]) -> bool:
+    validation = ValidationLog()
+    result = subprocess.run([build.UNIT_TESTS, "--gtest_brief=1"], cwd=ROOT, env=variables | validation.variables())
+    if messages := validation.take():
+        print(f"The Vulkan validation layers reported:\n{messages}", flush=True)
+    return result.returncode == 0 and not messages
 
 
 def _paths(arguments: list[str]) -> list[Path]:

@@ -1,0 +1,15 @@
+"""A Vulkan execution provider for ONNX Runtime.
+
+import onnxruntime as ort
+import onnxruntime_ep_vulkan as vulkan
+
+vulkan.register()
+session = ort.InferenceSession("model.onnx", providers=["VulkanExecutionProvider"])
+"""
+
+from ._devices import devices
+from ._library import get_ep_name, get_ep_names, get_library_path
+from ._provider import provider
+from ._registration import register
+
+__all__ = ["devices", "get_ep_name", "get_ep_names", "get_library_path", "provider", "register"]

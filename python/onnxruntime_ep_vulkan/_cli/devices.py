@@ -1,0 +1,39 @@
+"""List the Vulkan devices, best first."""
+
+import argparse
+import dataclasses
+import json
+import sys
+
+from .. import _devices
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The exit status is 1 if no device is usable."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    listing = _devices.listing()
+    if arguments.json:
+        print(json.dumps(dataclasses.asdict(listing), indent=2))
+    else:
+        for device in listing.devices:
+            print(_describe(device))
+    if any(device.id is not None for device in listing.devices):
+        return 0
+    print(f"ort-vulkan: no usable device: {listing.problem}", file=sys.stderr)
+    return 1
+
+
+def _describe(device: _devices.Device) -> str:
+    features = {"cooperative matrices": device.matrices, "float16": device.float16, "float64": device.float64}
+    details = {
+        "unusable": device.unusable_reason,
+        "driver": f"{device.driver}, Vulkan {device.api_version}",
+        "features": ", ".join(name for name, present in features.items() if present),
+        "pci": f"{device.vendor_id:04x}:{device.device_id:04x} {device.pci_address}".strip(),
+        "uuid": device.uuid,
+    }
+    index = "-" if device.id is None else device.id
+    title = f"{index}: {device.name} ({device.type}, {device.memory_bytes / 2**30:.1f} GiB)"
+    return "\n".join([title, *(f"   {label:9}{text}" for label, text in details.items() if text)])

@@ -1,0 +1,137 @@
+"""The arguments of every subcommand that runs a model: its file, the provider's options and the inputs."""
+
+import argparse
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._measure import Feeds
+
+# The first fragment found in a free dimension's name gives its size; any other is 1.
+_USUAL_SIZES = {"batch": 1, "seq": 128, "token": 128, "channel": 3, "height": 224, "width": 224}
+_FLOAT_TYPES = {"float": "float32", "double": "float64", "float16": "float16"}
+_SMALLEST_VOCABULARY = 100
+
+
+class ModelInput(Protocol):
+    """What `InferenceSession.get_inputs` lists."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="an ONNX file")
+    add_option_argument(parser)
+    parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        type=_parse_shape,
+        metavar="NAME=SIZES",
+        help="an input's shape (pixels=8,3,224,224) or a free dimension's size (batch_size=8); repeatable",
+    )
+    parser.add_argument("--inputs", type=Path, metavar="FILE.npz", help="arrays by input name; the rest are made up")
+
+
+def add_option_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--option",
+        action="append",
+        default=[],
+        type=_parse_pair,
+        metavar="KEY=VALUE",
+        help="a provider option, such as precision=fp16 or device_id=1; repeatable",
+    )
+
+
+def _parse_pair(text: str) -> tuple[str, str]:
+    key, separator, value = text.partition("=")
+    if not (key and separator):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return key, value
+
+
+def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, value = _parse_pair(text)
+    sizes = value.replace("x", ",").split(",") if value else []
+    if not all(size.strip().isdecimal() for size in sizes):
+        raise argparse.ArgumentTypeError(f"{value!r} is not a list of sizes like 8,3,224,224")
+    return name, tuple(map(int, sizes))
+
+
+def load_arrays(path: Path | None) -> Feeds:
+    if path is None:
+        return {}
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise ValueError(f"{path} is not an .npz file; write one with numpy.savez(path, input_name=array)")
+    with np.load(path) as arrays:
+        return dict(arrays)
+
+
+def make_feeds(inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...]], given: Feeds) -> Feeds:
+    """The given arrays, and a made-up one for each other input. A free dimension has one size throughout."""
+    by_name = {each.name: each for each in inputs}
+    free = sorted({size for each in inputs for size in each.shape if isinstance(size, str)})
+    if unknown := sorted((shapes.keys() - by_name.keys() - set(free)) | (given.keys() - by_name.keys())):
+        raise ValueError(
+            f"the model has nothing named {', '.join(unknown)}; "
+            f"its inputs are {', '.join(by_name) or 'none'} and its free dimensions {', '.join(free) or 'none'}"
+        )
+
+    sizes: dict[str, int] = {}
+
+    def bind(dimension: str, size: int) -> None:
+        if sizes.setdefault(dimension, size) != size:
+            raise ValueError(f"{dimension} is given as both {sizes[dimension]} and {size}")
+
+    for name, shape in [*shapes.items(), *((name, array.shape) for name, array in given.items())]:
+        # An empty list also stands for an unknown rank.
+        declared = (by_name[name].shape or list(shape)) if name in by_name else [name]
+        if len(declared) != len(shape) or any(
+            isinstance(d, int) and d != s for d, s in zip(declared, shape, strict=True)
+        ):
+            raise ValueError(f"{list(shape)} does not fit {name}, which has the shape {declared}")
+        for dimension, size in zip(declared, shape, strict=True):
+            if isinstance(dimension, str):
+                bind(dimension, size)
+
+    def size_of(dimension: int | str | None) -> int:
+        if not isinstance(dimension, str):
+            return 1 if dimension is None else dimension
+        return sizes.get(dimension, next((n for part, n in _USUAL_SIZES.items() if part in dimension.lower()), 1))
+
+    random = np.random.default_rng(0)
+    return {
+        name: given[name]
+        if name in given
+        else _made_up(each, shapes.get(name, tuple(map(size_of, each.shape))), random)
+        for name, each in by_name.items()
+    }
+
+
+def _made_up(model_input: ModelInput, shape: tuple[int, ...], random: np.random.Generator) -> NDArray[Any]:
+    """Values that a model is likely to accept, going by the input's name."""
+    element = model_input.type.removeprefix("tensor(").removesuffix(")")
+    if element not in {*_FLOAT_TYPES, "bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}:
+        raise ValueError(f"cannot make up {model_input.name}, a {model_input.type}: pass it with --inputs")
+    name = model_input.name.lower()
+    values: NDArray[Any]
+    if "mask" in name:
+        values = np.ones(shape)
+    elif element in _FLOAT_TYPES:
+        values = random.standard_normal(shape)
+    elif "position" in name and shape:
+        values = np.broadcast_to(np.arange(shape[-1]), shape)
+    elif "input_ids" in name or element == "uint8":
+        values = random.integers(0, _SMALLEST_VOCABULARY, shape)
+    else:
+        values = np.zeros(shape)
+    return np.array(values, dtype=_FLOAT_TYPES.get(element, element), order="C")

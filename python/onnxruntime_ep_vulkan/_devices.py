@@ -1,0 +1,52 @@
+"""The machine's Vulkan devices, listed without ONNX Runtime."""
+
+import ctypes
+import dataclasses
+import functools
+import json
+from typing import Literal
+
+from ._library import native_library
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    """A Vulkan device, as the provider sees it."""
+
+    id: int | None
+    """The value for the `device_id` option. None if the device is unusable or hidden; see `unusable_reason`."""
+    name: str
+    vendor_id: int
+    device_id: int
+    """The PCI device, not the option."""
+    type: Literal["discrete", "integrated", "virtual", "software", "accelerator"]
+    driver: str
+    api_version: str
+    uuid: str
+    pci_address: str
+    memory_bytes: int
+    matrices: bool
+    """Whether products can run on cooperative matrices."""
+    float16: bool
+    float64: bool
+    unusable_reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    devices: tuple[Device, ...]
+    problem: str
+    """Why no device is usable and what to do about it, or empty."""
+
+
+@functools.cache
+def listing() -> Listing:
+    query = ctypes.CDLL(str(native_library("ort_vulkan_devices"))).ort_vulkan_devices_json
+    query.restype = ctypes.c_char_p
+    found = json.loads(query())
+    return Listing(tuple(Device(**entry) for entry in found["devices"]), found["problem"])
+
+
+def devices() -> list[Device]:
+    """Every Vulkan device in a stable order, the best GPU first. Empty on a machine without Vulkan."""
+    return list(listing().devices)

@@ -1,0 +1,82 @@
+"""Sessions that cannot move to the CPU unnoticed, their latency, and their profile."""
+
+import dataclasses
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ._provider import provider
+from ._registration import register
+
+Feeds = dict[str, NDArray[Any]]
+Report = dict[str, Any]
+
+# The first runs compile, record and raise the GPU's clocks.
+_WARM_UP_RUNS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Latency:
+    runs: int
+    median_ms: float
+    min_ms: float
+    p90_ms: float
+
+
+def open_session(model: Path, options: Mapping[str, str], *, cpu_fallback: bool) -> Any:
+    """A session on the provider. With `cpu_fallback`, the nodes that it declines run on the CPU provider."""
+    entry = provider(**options)
+    register()
+    import onnxruntime as ort
+
+    settings = ort.SessionOptions()
+    if not cpu_fallback:
+        settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    session = ort.InferenceSession(str(model), settings, providers=[entry], enable_fallback=False)
+    if entry[0] not in session.get_providers():
+        raise RuntimeError(f"ONNX Runtime did not create {entry[0]}")
+    return session
+
+
+def measure(run: Callable[[], object], seconds: float, *, min_runs: int = 3) -> Latency:
+    """Warms up for a fifth of the time, then times single calls for the whole of it."""
+    _time_calls(run, seconds / 5, 1)
+    times = sorted(_time_calls(run, seconds, min_runs))
+    return Latency(len(times), statistics.median(times), times[0], times[len(times) * 9 // 10])
+
+
+def time_call(run: Callable[[], object]) -> float:
+    """Milliseconds."""
+    start = time.perf_counter()
+    run()
+    return (time.perf_counter() - start) * 1e3
+
+
+def _time_calls(run: Callable[[], object], seconds: float, min_runs: int) -> list[float]:
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < min_runs or time.perf_counter() < end:
+        times.append(time_call(run))
+    return times
+
+
+def profile(model: Path, options: Mapping[str, str], feeds: Feeds, *, cpu_fallback: bool) -> Report:
+    """The report of a warm run, from a session of its own because timestamps slow a run down."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(options.get("report_path") or Path(folder, "report.json"))
+        session = open_session(model, {**options, "report_path": str(path)}, cpu_fallback=cpu_fallback)
+        for _ in range(_WARM_UP_RUNS):
+            session.run(None, feeds)
+        report: Report = json.loads(path.read_text(encoding="utf-8"))
+        del session
+        return report
+
+
+def dispatches(report: Report) -> list[dict[str, Any]]:
+    return [dispatch for subgraph in report["subgraphs"] for dispatch in subgraph["dispatches"]]

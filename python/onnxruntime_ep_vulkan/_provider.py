@@ -1,0 +1,78 @@
+"""Builds an entry for a `providers` list.
+
+ONNX Runtime picks the device before the plugin sees any option, and only `device_id` steers it. So every other way to
+name a device is resolved here.
+"""
+
+import os
+
+from . import _devices
+from ._devices import Device
+from ._library import get_ep_name
+
+OptionValue = str | int | bool | os.PathLike[str]
+
+_GPUS = ("discrete", "integrated", "virtual", "software")
+_FILTERS: dict[str, tuple[str, ...]] = {"gpu": _GPUS, "npu": ("accelerator",), "any": (*_GPUS, "accelerator")}
+# The types that each preference moves to the front of a list that is already sorted for speed.
+_PREFERENCES: dict[str, tuple[str, ...]] = {
+    "default": (),
+    "high_performance": (),
+    "minimum_power": ("accelerator", "integrated"),
+}
+
+
+def provider(**options: OptionValue | None) -> tuple[str, dict[str, str]]:
+    """The `(name, options)` pair for a `providers` list, with the device resolved to an index.
+
+    `device_id` is an index or a UUID from `devices()`. Without it, `device_filter` (gpu, npu, any) and
+    `performance_preference` (default, high_performance, minimum_power) choose. Options set to None are left out, and
+    the others are checked when the session is created.
+
+    Raises ValueError if no device fits the options, and RuntimeError if the machine has no usable device at all.
+    """
+    given = {key: _to_text(value) for key, value in options.items() if value is not None}
+    types = _look_up("device_filter", given.get("device_filter", "any" if "device_id" in given else "gpu"), _FILTERS)
+    favoured = _look_up("performance_preference", given.pop("performance_preference", "default"), _PREFERENCES)
+
+    listing = _devices.listing()
+    usable = [device for device in listing.devices if device.id is not None]
+    if not usable:
+        raise RuntimeError(f"no usable Vulkan device: {listing.problem}")
+    choices = "; ".join(f"{device.id}: {device.name} ({device.type})" for device in usable)
+
+    candidates = usable
+    if "device_id" in given:
+        candidates = [device for device in listing.devices if _is_named(device, given["device_id"])]
+        if not candidates:
+            raise ValueError(f"device_id={given['device_id']} is neither the index nor the UUID of one of {choices}")
+        if candidates[0].id is None:
+            raise ValueError(f"{candidates[0].name} cannot be used: {candidates[0].unusable_reason}")
+    candidates = [device for device in candidates if device.type in types]
+    if not candidates:
+        asked = f"device_filter={given.get('device_filter', 'gpu')}"
+        if "device_id" in given:
+            asked += f" and device_id={given['device_id']}"
+        raise ValueError(f"no device fits {asked}; the devices are {choices}")
+
+    chosen = min(candidates, key=lambda device: (*favoured, device.type).index(device.type))
+    return get_ep_name(), {**given, "device_id": str(chosen.id)}
+
+
+def _to_text(value: OptionValue) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+
+
+def _look_up(option: str, value: str, table: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+    if value not in table:
+        raise ValueError(f"unknown value {value!r} for {option}; the valid ones are {', '.join(table)}")
+    return table[value]
+
+
+def _is_named(device: Device, name: str) -> bool:
+    if device.id is not None and name == str(device.id):
+        return True
+    # nvidia-smi puts "GPU-" in front.
+    return bool(device.uuid) and name.lower().removeprefix("gpu-").replace("-", "") == device.uuid.replace("-", "")

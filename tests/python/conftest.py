@@ -1,0 +1,67 @@
+"""Registers the provider, and fails any test during which the Vulkan validation layers have something to say."""
+
+import gc
+import os
+from pathlib import Path
+
+import pytest
+
+import onnxruntime_ep_vulkan as vulkan
+from tools.validation import ValidationLog
+from vulkan_misuse import VIOLATION, misuse_vulkan
+
+MODEL_TESTS = Path(__file__).with_name("models")
+VALIDATION_LOG = pytest.StashKey[ValidationLog]()
+VALIDATING = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--models", action="store_true", help="add the tests that need PyTorch or downloads")
+    parser.addoption("--require-validation", action="store_true", help="fail without the Vulkan validation layers")
+
+
+def pytest_configure(config):
+    log = config.stash[VALIDATION_LOG] = ValidationLog()
+    os.environ.update(log.variables())
+    misuse_vulkan()
+    config.stash[VALIDATING] = VIOLATION in log.take()
+    if not config.stash[VALIDATING]:
+        if config.getoption("--require-validation"):
+            raise pytest.UsageError("the Vulkan validation layers did not load, or there is no Vulkan driver")
+        del os.environ["VK_INSTANCE_LAYERS"]
+    vulkan.register()
+
+
+def pytest_report_header(config):
+    names = ", ".join(device.name for device in vulkan.devices() if device.id is not None)
+    return f"vulkan: {names or 'no device'}; validation layers {'on' if config.stash[VALIDATING] else 'NOT INSTALLED'}"
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path == MODEL_TESTS and not config.getoption("--models") else None
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if messages := item.config.stash[VALIDATION_LOG].take():
+        if report.failed:
+            report.sections.append(("Vulkan validation layers", messages))
+        else:
+            report.outcome = "failed"
+            report.longrepr = f"The Vulkan validation layers reported:\n{messages}"
+            vars(report).pop("wasxfail", None)
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def release_sessions():
+    """Destroys forgotten sessions while a message about them can still fail the last test."""
+    yield
+    gc.collect()
+
+
+@pytest.fixture
+def validating(request):
+    """Whether the validation layers are on."""
+    return request.config.stash[VALIDATING]
