@@ -51,7 +51,7 @@ class Report {
   void add_weight_bytes(int64_t delta) { weight_bytes_ += delta; }
   /// Keeps the maximum.
   void note_scratch(int64_t bytes);
-  void decline(DeclinedNode node);
+  void set_declined(std::vector<DeclinedNode> nodes);
 
   /// Replaces the file in one step, so that a reader never sees half of it.
   void write() const;

@@ -21,6 +21,8 @@ class RunScope {
   static void begin(bool spin);
   /// Settles and leaves the innermost run, even when a check throws.
   static void end();
+  /// Whether the innermost run polls throughout its waits.
+  static bool spins();
 
   /// Has `check` called once the ticket's work is done: at the next `settle` inside a run, and at once outside one.
   /// The check may be empty, and may throw. If the wait itself fails, it is destroyed without being called.

@@ -17,8 +17,8 @@ namespace ortvk::runtime {
 struct Tensor {
   ir::DType type = ir::DType::kF32;
   std::vector<int64_t> shape;
-  gpu::Slice device;     ///< Its buffer is null for a host tensor.
-  void* host = nullptr;  ///< A host tensor's bytes.
+  gpu::Slice device;                                     ///< Its buffer is null for a host tensor.
+  void* host = nullptr;                                  ///< A host tensor's bytes.
   std::shared_ptr<const std::vector<std::byte>> shadow;  ///< The bytes of a small device tensor, when they are known.
 };
 

@@ -1,0 +1,25 @@
+// Decides which nodes of an offered graph the provider takes, and in which groups.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/dtype.h"
+#include "provider/ort.h"
+#include "runtime/report.h"
+
+namespace ortvk::provider {
+
+struct Claims {
+  std::vector<std::vector<const OrtNode*>> partitions;
+  std::vector<runtime::DeclinedNode> declined;
+  /// Some declined node may be a function of the model, which the runtime will inline and offer again.
+  bool declined_function = false;
+};
+
+Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types);
+
+/// One line that says how many nodes fall back, and the first reasons.
+std::string describe_fallback(const std::vector<runtime::DeclinedNode>& declined);
+
+}  // namespace ortvk::provider

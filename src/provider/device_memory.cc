@@ -1,0 +1,127 @@
+#include "provider/device_memory.h"
+
+#include "gpu/device.h"
+#include "ir/error.h"
+#include "runtime/tensor_memory.h"
+
+namespace ortvk::provider {
+namespace {
+
+/// An allocator can only return null, so its error waits here until the tensor is used.
+std::string& allocation_error() {
+  thread_local std::string message;
+  return message;
+}
+
+bool is_host(const OrtMemoryDevice* device) {
+  return ep_api().MemoryDevice_GetDeviceType(device) == OrtMemoryInfoDeviceType_CPU ||
+         ep_api().MemoryDevice_GetMemoryType(device) == OrtDeviceMemoryType_HOST_ACCESSIBLE;
+}
+
+bool is_ours(const OrtMemoryDevice* device) {
+  return !is_host(device) && ep_api().MemoryDevice_GetVendorId(device) == kVendorId;
+}
+
+struct Storage {
+  std::shared_ptr<runtime::TensorMemory> memory;  ///< Null for the host.
+  void* data = nullptr;
+  int64_t size = 0;
+};
+
+Storage storage_of(const OrtValue* value) {
+  Storage storage;
+  // The runtime's only accessor for a constant value; whether the bytes may be written is up to the caller.
+  storage.data = const_cast<void*>(get<const void*>(api().GetTensorData, value));
+  storage.size = static_cast<int64_t>(get<size_t>(api().GetTensorSizeInBytes, value));
+  const OrtMemoryDevice* device = ep_api().Value_GetMemoryDevice(value);
+  if (is_host(device)) return storage;
+  if (!is_ours(device)) fail("a tensor lies in another provider's device memory");
+  if (storage.data == nullptr && storage.size != 0) {
+    fail("no device memory could be allocated for a tensor of ", storage.size, " bytes: ", allocation_error());
+  }
+  storage.memory = runtime::TensorMemory::of(static_cast<int>(ep_api().MemoryDevice_GetDeviceId(device)));
+  return storage;
+}
+
+void copy_values(const OrtValue* const* sources, OrtValue* const* destinations, size_t count) {
+  std::vector<std::shared_ptr<runtime::TensorMemory>> memories;
+  std::vector<runtime::TensorCopy> copies;
+  for (size_t i = 0; i < count; ++i) {
+    const Storage from = storage_of(sources[i]);
+    const Storage to = storage_of(destinations[i]);
+    if (from.size != to.size) fail("cannot copy a tensor of ", from.size, " bytes into one of ", to.size);
+    if (!from.memory && !to.memory) fail("neither side of a copy is on a Vulkan device");
+    copies.push_back({from.memory.get(), from.data, to.memory.get(), to.data, from.size});
+    memories.insert(memories.end(), {from.memory, to.memory});
+  }
+  runtime::copy_tensors(copies);
+}
+
+}  // namespace
+
+Owned<OrtMemoryInfo> make_memory_info(int device_id) {
+  // The alignment is part of a memory's identity, and Python's devices have the default one.
+  return Owned<OrtMemoryInfo>(get<OrtMemoryInfo*>(api().CreateMemoryInfo_V2, "Vulkan", OrtMemoryInfoDeviceType_GPU,
+                                                  kVendorId, device_id, OrtDeviceMemoryType_DEFAULT, size_t{0},
+                                                  OrtDeviceAllocator));
+}
+
+Allocator::Allocator(int device_id)
+    : OrtAllocator{}, info_(make_memory_info(device_id)), memory_(runtime::TensorMemory::of(device_id)) {
+  version = ORT_API_VERSION;
+  Alloc = [](OrtAllocator* self, size_t size) noexcept -> void* {
+    try {
+      if (size > static_cast<size_t>(INT64_MAX) / 2) fail("the size overflows");
+      return static_cast<Allocator*>(self)->memory_->allocate(static_cast<int64_t>(size));
+    } catch (const std::exception& error) {
+      allocation_error() = error.what();
+      return nullptr;
+    }
+  };
+  Reserve = Alloc;
+  Free = [](OrtAllocator* self, void* pointer) noexcept { static_cast<Allocator*>(self)->memory_->free(pointer); };
+  Info = [](const OrtAllocator* self) noexcept -> const OrtMemoryInfo* {
+    return static_cast<const Allocator*>(self)->info_.get();
+  };
+}
+
+OrtDataTransferImpl* make_data_transfer() {
+  auto transfer = std::make_unique<OrtDataTransferImpl>();
+  transfer->ort_version_supported = ORT_API_VERSION;
+  transfer->Release = [](OrtDataTransferImpl* self) noexcept { delete self; };
+  transfer->CanCopy = [](const OrtDataTransferImpl*, const OrtMemoryDevice* from, const OrtMemoryDevice* to) noexcept {
+    return is_ours(from) ? is_ours(to) || is_host(to) : is_host(from) && is_ours(to);
+  };
+  transfer->CopyTensors = [](OrtDataTransferImpl*, const OrtValue** from, OrtValue** to, OrtSyncStream**,
+                             size_t count) noexcept { return guarded([&] { copy_values(from, to, count); }); };
+  return transfer.release();
+}
+
+runtime::Tensor to_tensor(const OrtValue* value, const gpu::Device& device, Access access) {
+  ONNXTensorElementDataType element_type{};
+  const int64_t* sizes = nullptr;
+  const auto rank = get<size_t>(api().GetTensorElementTypeAndShapeDataReference, value, &element_type, &sizes);
+  const auto type = to_dtype(element_type);
+  if (!type) fail("tensors of ONNX element type ", static_cast<int>(element_type), " are not supported");
+  runtime::Tensor tensor;
+  tensor.type = *type;
+  tensor.shape.assign(sizes, sizes + rank);
+
+  const Storage storage = storage_of(value);
+  if (!storage.memory) {
+    tensor.host = storage.data;
+  } else if (storage.size != 0) {
+    auto range = access == Access::kRead ? storage.memory->for_reading(storage.data, storage.size)
+                                         : storage.memory->for_writing(storage.data, storage.size);
+    if (range.device.get() != &device) {
+      if (device.lost()) fail("the Vulkan device was lost; create a new InferenceSession");
+      if (range.device->lost()) fail("a tensor lies on a Vulkan device that was lost; create the tensor again");
+      fail("a tensor lies on ", range.device->adapter().name, ", which is not this InferenceSession's device");
+    }
+    tensor.device = std::move(range.slice);
+    tensor.shadow = std::move(range.shadow);
+  }
+  return tensor;
+}
+
+}  // namespace ortvk::provider

@@ -1,0 +1,42 @@
+// Device memory as the runtime sees it: its identity, its allocator, the copies, and tensors that lie in it.
+#pragma once
+
+#include <memory>
+
+#include "provider/ort.h"
+#include "runtime/tensor.h"
+
+namespace ortvk::gpu {
+class Device;
+}
+
+namespace ortvk::runtime {
+class TensorMemory;
+}
+
+namespace ortvk::provider {
+
+/// "VK". The runtime tells memories apart by vendor and index alone, so under the card's PCI vendor ours would pass
+/// for CUDA's or ROCm's.
+inline constexpr uint32_t kVendorId = 0x564B;
+
+Owned<OrtMemoryInfo> make_memory_info(int device_id);
+
+class Allocator : public OrtAllocator {
+ public:
+  explicit Allocator(int device_id);
+
+ private:
+  Owned<OrtMemoryInfo> info_;
+  std::shared_ptr<runtime::TensorMemory> memory_;
+};
+
+/// Copies to, from and between all Vulkan devices. Its `Release` deletes it.
+OrtDataTransferImpl* make_data_transfer();
+
+enum class Access : uint8_t { kRead, kWrite };
+
+/// A view of the value, which must be on the host or on the device.
+runtime::Tensor to_tensor(const OrtValue* value, const gpu::Device& device, Access access);
+
+}  // namespace ortvk::provider

@@ -1,0 +1,40 @@
+// The two functions that ONNX Runtime looks up in a plugin library.
+#include <memory>
+
+#include "gpu/device.h"
+#include "ir/error.h"
+#include "provider/factory.h"
+
+using ortvk::provider::Factory;
+using ortvk::provider::Residence;
+
+// NOLINTBEGIN(readability-identifier-naming): the runtime fixes these names.
+extern "C" {
+
+OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
+                             OrtEpFactory** factories, size_t most, size_t* count) noexcept {
+  *count = 0;
+  const OrtApi* api = base->GetApi(ORT_API_VERSION);
+  if (api == nullptr) {
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, "the Vulkan provider needs ONNX Runtime 1.26 or newer");
+  }
+  ortvk::provider::set_api(*api);
+  return ortvk::provider::guarded([&] {
+    if (most < 2) ortvk::fail("the Vulkan provider needs room for two factories");
+    // The device's comes first, so that the runtime's PREFER_GPU policy picks it.
+    auto device = std::make_unique<Factory>(Residence::kDevice);
+    auto host = std::make_unique<Factory>(Residence::kHost);
+    factories[0] = device.release();
+    factories[1] = host.release();
+    *count = 2;
+  });
+}
+
+OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
+  return ortvk::provider::guarded([&] {
+    delete static_cast<Factory*>(factory);
+    ortvk::gpu::Device::close_unused();
+  });
+}
+}
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,167 @@
+#include "provider/execution_provider.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "gpu/device.h"
+#include "ir/error.h"
+#include "provider/claims.h"
+#include "provider/device_memory.h"
+#include "provider/graph_import.h"
+#include "provider/graph_view.h"
+#include "provider/options.h"
+#include "runtime/executable.h"
+#include "runtime/run_scope.h"
+
+namespace ortvk::provider {
+namespace {
+
+ExecutionProvider& provider(OrtEp* self) { return *static_cast<ExecutionProvider*>(self); }
+
+void fuse(OrtEpGraphSupportInfo* support, const std::vector<const OrtNode*>& nodes) {
+  OrtNodeFusionOptions options{};
+  options.ort_version_supported = ORT_API_VERSION;
+  options.drop_constant_initializers = true;
+  check(ep_api().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &options));
+}
+
+bool is_set(const std::map<std::string, std::string>& config, const std::string& key) {
+  const auto found = config.find(key);
+  return found != config.end() && found->second == "1";
+}
+
+}  // namespace
+
+/// A compiled partition, as the runtime calls it.
+class ExecutionProvider::FusedNode : public OrtNodeComputeInfo {
+ public:
+  FusedNode(ExecutionProvider& owner, const ops::Subgraph& subgraph)
+      : OrtNodeComputeInfo{},
+        owner_(owner),
+        input_count_(subgraph.inputs.size()),
+        executable_(owner.device_, owner.options_, subgraph, owner.report_) {
+    ort_version_supported = ORT_API_VERSION;
+    // States are created when partitioning is over, which nothing else announces.
+    CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept {
+      *state = nullptr;
+      return guarded([&] { static_cast<FusedNode*>(self)->owner_.warn_of_fallback(); });
+    };
+    Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) noexcept {
+      return guarded([&] { static_cast<FusedNode*>(self)->compute(context); });
+    };
+    ReleaseState = [](OrtNodeComputeInfo*, void*) noexcept {};
+  }
+
+ private:
+  void compute(OrtKernelContext* context) const {
+    const gpu::Device& device = *owner_.device_;
+    std::vector<runtime::Tensor> inputs(input_count_);
+    for (size_t i = 0; i < input_count_; ++i) {
+      inputs[i] = to_tensor(get<const OrtValue*>(api().KernelContext_GetInput, context, i), device, Access::kRead);
+    }
+    executable_.run(inputs, [&](size_t index, std::span<const int64_t> shape) {
+      const auto* output = get<OrtValue*>(api().KernelContext_GetOutput, context, index, shape.data(), shape.size());
+      return to_tensor(output, device, Access::kWrite);
+    });
+  }
+
+  ExecutionProvider& owner_;
+  size_t input_count_;
+  runtime::Executable executable_;
+};
+
+ExecutionProvider::ExecutionProvider(std::string name, int device_id, const std::map<std::string, std::string>& config,
+                                     const OrtLogger& logger)
+    : OrtEp{},
+      name_(std::move(name)),
+      logger_(logger),
+      fallback_disabled_(is_set(config, "session.disable_cpu_ep_fallback")),
+      device_(gpu::Device::open(device_id)) {
+  set_callbacks();
+  try {
+    options_ = parse_options(config, name_, gpu::adapters().adapters, device_id);
+    report_ = std::make_shared<runtime::Report>(options_.report_path, device_, device_id);
+    report_->write();
+  } catch (const std::exception& error) {
+    load_error_ = error.what();
+  }
+}
+
+void ExecutionProvider::set_callbacks() {
+  ort_version_supported = ORT_API_VERSION;
+  GetName = [](const OrtEp* self) noexcept { return static_cast<const ExecutionProvider*>(self)->name_.c_str(); };
+  GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
+    return guarded([&] { provider(self).claim(graph, support); });
+  };
+  Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
+               OrtNodeComputeInfo** results, OrtNode**) noexcept {
+    return guarded([&] { provider(self).compile(graphs, fused_nodes, count, results); });
+  };
+  ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
+    for (size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(nodes[i]);
+  };
+  OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept { return guarded([&] { provider(self).start_run(); }); };
+  // The wait stays when the caller asks for no synchronisation, as it is the only place to raise a shader's error.
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
+    return guarded([&] { provider(self).end_run(); });
+  };
+}
+
+void ExecutionProvider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
+  try {
+    if (!load_error_) claim_supported(graph, support);
+  } catch (const std::exception& error) {
+    load_error_ = error.what();
+  }
+  if (!load_error_) return;
+  // Any node will do to reach Compile.
+  const auto nodes = nodes_of(graph);
+  const auto free_node = std::ranges::find_if(nodes, [](const OrtNode* node) { return provider_of(node).empty(); });
+  if (free_node != nodes.end()) fuse(support, {*free_node});
+}
+
+void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
+  const Claims claims = claim_nodes(graph, runtime::device_types(options_.traits));
+  claimed_any_ = claimed_any_ || !claims.partitions.empty();
+  declined_.insert(declined_.end(), claims.declined.begin(), claims.declined.end());
+
+  if (get<const OrtNode*>(api().Graph_GetParentNode, graph) == nullptr) {
+    fallback_warning_ = declined_.empty() ? "" : describe_fallback(declined_);
+    report_->set_declined(std::exchange(declined_, {}));
+    report_->write();
+    // Another round may follow, so the warning waits for the end of the load if it can count on seeing that.
+    if ((!claimed_any_ || fallback_disabled_) && !claims.declined_function) warn_of_fallback();
+  }
+  for (const auto& nodes : claims.partitions) fuse(support, nodes);
+}
+
+void ExecutionProvider::compile(const OrtGraph* const* graphs, const OrtNode* const* fused_nodes, size_t count,
+                                OrtNodeComputeInfo** results) {
+  if (load_error_) fail(*load_error_);
+  std::vector<std::unique_ptr<FusedNode>> compiled;
+  for (size_t i = 0; i < count; ++i) {
+    const GraphImporter importer(graphs[i]);
+    compiled.push_back(std::make_unique<FusedNode>(*this, importer.import_partition(fused_nodes[i])));
+  }
+  report_->write();
+  for (size_t i = 0; i < count; ++i) results[i] = compiled[i].release();
+}
+
+void ExecutionProvider::warn_of_fallback() {
+  if (!fallback_warning_.empty()) std::call_once(warned_, [this] { log_warning(logger_, fallback_warning_); });
+}
+
+void ExecutionProvider::start_run() {
+  // A graph with no node left to claim never reached Compile.
+  if (load_error_) fail(*load_error_);
+  warn_of_fallback();
+  runtime::RunScope::begin(options_.spin);
+}
+
+void ExecutionProvider::end_run() {
+  runtime::RunScope::end();
+  report_->count(runtime::Counter::kRuns);
+  report_->write();
+}
+
+}  // namespace ortvk::provider

@@ -1,0 +1,50 @@
+// The provider of one InferenceSession: it claims nodes, compiles them, and brackets each run.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "provider/ort.h"
+#include "runtime/options.h"
+#include "runtime/report.h"
+
+namespace ortvk::provider {
+
+class ExecutionProvider : public OrtEp {
+ public:
+  ExecutionProvider(std::string name, int device_id, const std::map<std::string, std::string>& config,
+                    const OrtLogger& logger);
+
+ private:
+  class FusedNode;
+
+  void set_callbacks();
+  void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
+  void claim_supported(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
+  void compile(const OrtGraph* const* graphs, const OrtNode* const* fused_nodes, size_t count,
+               OrtNodeComputeInfo** results);
+  void warn_of_fallback();
+  void start_run();
+  void end_run();
+
+  std::string name_;
+  const OrtLogger& logger_;
+  bool fallback_disabled_;
+  std::shared_ptr<gpu::Device> device_;
+  runtime::Options options_;
+  std::shared_ptr<runtime::Report> report_;
+
+  /// Raised from Compile: Python answers an earlier error by moving to the CPU, or never hears of it.
+  std::optional<std::string> load_error_;
+
+  bool claimed_any_ = false;
+  std::vector<runtime::DeclinedNode> declined_;  ///< In the current round of offers, which ends with the main graph.
+  std::string fallback_warning_;                 ///< Of the latest whole round.
+  std::once_flag warned_;
+};
+
+}  // namespace ortvk::provider

@@ -1,0 +1,117 @@
+#include "provider/factory.h"
+
+#include <map>
+
+#include "gpu/adapter.h"
+#include "ir/error.h"
+#include "provider/device_memory.h"
+#include "provider/execution_provider.h"
+
+namespace ortvk::provider {
+namespace {
+
+const char* vendor_name(uint32_t pci_vendor) {
+  static const std::map<uint32_t, const char*> kNames = {{0x1002, "AMD"},      {0x106B, "Apple"}, {0x10DE, "NVIDIA"},
+                                                         {0x13B5, "Arm"},      {0x8086, "Intel"}, {0x1414, "Microsoft"},
+                                                         {0x5143, "Qualcomm"}, {0x10005, "Mesa"}};
+  const auto found = kNames.find(pci_vendor);
+  return found != kNames.end() ? found->second : "Unknown";
+}
+
+Owned<OrtKeyValuePairs> metadata_of(const gpu::Adapter& adapter) {
+  return to_pairs({
+      // The runtime's own keys, which its device policies and onnxruntime-genai read.
+      {"Description", adapter.name},
+      {"Discrete", adapter.type == gpu::DeviceType::kDiscrete ? "1" : "0"},
+
+      {"type", to_string(adapter.type)},
+      {"driver", adapter.driver},
+      {"api_version", adapter.api_version},
+      {"uuid", adapter.uuid},
+      {"pci_address", adapter.pci_address},
+      {"pci_vendor_id", cat(adapter.vendor_id)},
+      {"pci_device_id", cat(adapter.device_id)},
+      {"memory_bytes", cat(adapter.memory_bytes)},
+  });
+}
+
+}  // namespace
+
+Factory::Factory(Residence residence) : OrtEpFactory{}, residence_(residence) {
+  ort_version_supported = ORT_API_VERSION;
+  set_identity_callbacks();
+  set_memory_callbacks();
+  GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t, OrtEpDevice** offers,
+                           size_t most, size_t* count) noexcept {
+    *count = 0;
+    return guarded([&] { *count = static_cast<Factory*>(self)->offer_devices({offers, most}); });
+  };
+  // A session runs on one device. Of several, the runtime allocates on the first.
+  CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, const OrtKeyValuePairs* const*,
+                size_t count, const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
+    return guarded([&] {
+      if (count == 0) fail("the Vulkan provider was given no device");
+      const Owned<OrtKeyValuePairs> config{get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, options)};
+      const auto device_id = static_cast<int>(api().HardwareDevice_DeviceId(devices[0]));
+      *provider = new ExecutionProvider(static_cast<Factory*>(self)->name(), device_id, to_map(*config), *logger);
+    });
+  };
+  ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<ExecutionProvider*>(provider); };
+}
+
+void Factory::set_identity_callbacks() {
+  GetName = [](const OrtEpFactory* self) noexcept { return static_cast<const Factory*>(self)->name(); };
+  GetVendor = [](const OrtEpFactory*) noexcept { return "onnxruntime-ep-vulkan"; };
+  GetVendorId = [](const OrtEpFactory*) noexcept { return kVendorId; };
+  GetVersion = [](const OrtEpFactory*) noexcept { return ORTVK_VERSION; };
+}
+
+void Factory::set_memory_callbacks() {
+  CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo* info, const OrtKeyValuePairs*,
+                       OrtAllocator** allocator) noexcept {
+    *allocator = nullptr;
+    return guarded([&] {
+      if (info != nullptr) *allocator = new Allocator(get<int>(api().MemoryInfoGetId, info));
+    });
+  };
+  ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept { delete static_cast<Allocator*>(allocator); };
+  CreateDataTransfer = [](OrtEpFactory* self, OrtDataTransferImpl** transfer) noexcept {
+    *transfer = nullptr;
+    return guarded([&] {
+      if (static_cast<Factory*>(self)->residence_ == Residence::kDevice) *transfer = make_data_transfer();
+    });
+  };
+  IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
+  CreateSyncStreamForDevice = [](OrtEpFactory*, const OrtMemoryDevice*, const OrtKeyValuePairs*,
+                                 OrtSyncStreamImpl** stream) noexcept -> OrtStatus* {
+    *stream = nullptr;
+    return nullptr;
+  };
+}
+
+const char* Factory::name() const {
+  return residence_ == Residence::kDevice ? "VulkanExecutionProvider" : "VulkanHostExecutionProvider";
+}
+
+/// The hardware that the runtime discovers is ignored: it misses GPUs in virtual machines, and has no order.
+size_t Factory::offer_devices(std::span<OrtEpDevice*> offers) {
+  size_t count = 0;
+  for (const gpu::Adapter& adapter : gpu::adapters().adapters) {
+    if (!adapter.id || count == offers.size()) break;
+    const auto metadata = metadata_of(adapter);
+    const auto type =
+        adapter.type == gpu::DeviceType::kAccelerator ? OrtHardwareDeviceType_NPU : OrtHardwareDeviceType_GPU;
+    // The runtime matches the device_id option against this id, and Python names a memory by this vendor and id.
+    const auto& hardware = hardware_.emplace_back(
+        get<OrtHardwareDevice*>(ep_api().CreateHardwareDevice, type, kVendorId, static_cast<uint32_t>(*adapter.id),
+                                vendor_name(adapter.vendor_id), metadata.get()));
+    auto* offer = get<OrtEpDevice*>(ep_api().CreateEpDevice, this, hardware.get(), metadata.get(), nullptr);
+    offers[count++] = offer;
+    if (residence_ == Residence::kDevice) {
+      check(ep_api().EpDevice_AddAllocatorInfo(offer, memories_.emplace_back(make_memory_info(*adapter.id)).get()));
+    }
+  }
+  return count;
+}
+
+}  // namespace ortvk::provider

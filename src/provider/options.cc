@@ -1,0 +1,192 @@
+#include "provider/options.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <functional>
+#include <limits>
+
+#include "gpu/os.h"
+#include "ir/error.h"
+#include "provider/device_choice.h"
+
+namespace ortvk::provider {
+namespace {
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
+std::string normalise(std::string_view text) {
+  std::string word(trim(text));
+  for (char& letter : word) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return word;
+}
+
+template <class Items, class Name>
+std::string join(const Items& items, Name name) {
+  std::string text;
+  for (const auto& item : items) text += cat(text.empty() ? "" : ", ", std::invoke(name, item));
+  return text;
+}
+
+/// An option's value as it was typed.
+struct Value {
+  std::string_view key;
+  std::string_view text;
+
+  [[noreturn]] void reject(const std::string& valid) const {
+    fail("invalid value '", text, "' for the Vulkan provider's option ", key, ". Valid values: ", valid);
+  }
+
+  template <class Meaning>
+  [[nodiscard]] Meaning one_of(std::initializer_list<std::pair<std::string_view, Meaning>> choices) const {
+    const std::string word = normalise(text);
+    for (const auto& [name, meaning] : choices) {
+      if (name == word) return meaning;
+    }
+    reject(join(choices, &std::pair<std::string_view, Meaning>::first));
+  }
+
+  [[nodiscard]] bool flag() const {
+    return one_of<bool>({{"false", false}, {"true", true}, {"0", false}, {"1", true}});
+  }
+
+  template <class Number>
+  [[nodiscard]] Number at_least(Number least) const {
+    const std::string_view digits = trim(text);
+    Number number = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (error != std::errc() || end != digits.data() + digits.size() || number < least) {
+      reject(cat("whole numbers from ", least, " to ", std::numeric_limits<Number>::max()));
+    }
+    return number;
+  }
+
+  /// Absolute, as the working directory may change while the session lives.
+  [[nodiscard]] std::filesystem::path path() const {
+    const std::string_view utf8 = trim(text);
+    return utf8.empty() ? std::filesystem::path() : std::filesystem::absolute(std::u8string(utf8.begin(), utf8.end()));
+  }
+};
+
+struct Parsed {
+  runtime::Options options;
+  DeviceRequest device;
+};
+
+void parse_debug_word(const std::string& word, runtime::Options& options) {
+  using Debug = runtime::DebugOptions;
+  using Switch = std::pair<std::string_view, bool Debug::*>;
+  constexpr std::array<Switch, 4> kSwitches = {{{"barrier_everywhere", &Debug::barrier_everywhere},
+                                                {"check_barriers", &Debug::check_barriers},
+                                                {"poison", &Debug::poison},
+                                                {"print_graph", &Debug::print_graph}}};
+  const size_t equals = word.find('=');
+  if (const auto* found = std::ranges::find(kSwitches, word, &Switch::first); found != kSwitches.end()) {
+    options.debug.*found->second = true;
+  } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "drop_barrier") {
+    options.debug.drop_barrier = Value{"debug=drop_barrier", std::string_view(word).substr(equals + 1)}.at_least(0);
+  } else if (!gpu::mask(options.traits, word)) {
+    Value{"debug", word}.reject(cat("a comma-separated list of ", join(kSwitches, &Switch::first), ", drop_barrier=N, ",
+                                    join(gpu::mask_names(), std::identity())));
+  }
+}
+
+void parse_debug(Value value, Parsed& parsed) {
+  for (size_t start = 0; start < value.text.size();) {
+    const size_t end = std::min(value.text.find(',', start), value.text.size());
+    const std::string word = normalise(value.text.substr(start, end - start));
+    if (!word.empty()) parse_debug_word(word, parsed.options);
+    start = end + 1;
+  }
+}
+
+struct Option {
+  std::string_view key;
+  void (*parse)(Value, Parsed&);
+};
+
+/// Applied in this order, so `fusion` overrides DirectML's key and the default that a masked trait implies.
+constexpr auto kOptions = std::to_array<Option>({
+    {"device_id", [](Value value, Parsed& parsed) { parsed.device.device_id = value.at_least(0); }},
+    {"performance_preference",
+     [](Value value, Parsed& parsed) {
+       parsed.device.preference = value.one_of<Preference>({{"default", Preference::kDefault},
+                                                            {"high_performance", Preference::kHighPerformance},
+                                                            {"minimum_power", Preference::kMinimumPower}});
+     }},
+    {"device_filter",
+     [](Value value, Parsed& parsed) {
+       parsed.device.filter =
+           value.one_of<Filter>({{"gpu", Filter::kGpu}, {"npu", Filter::kNpu}, {"any", Filter::kAny}});
+     }},
+    {"disable_metacommands",
+     [](Value value, Parsed& parsed) {
+       if (value.flag()) gpu::mask(parsed.options.traits, "no_matrices");
+     }},
+    {"precision",
+     [](Value value, Parsed& parsed) {
+       parsed.options.half_precision = value.one_of<bool>({{"model", false}, {"fp16", true}});
+     }},
+    {"cache_dir", [](Value value, Parsed& parsed) { parsed.options.cache_dir = value.path(); }},
+    {"memory_limit", [](Value value, Parsed& parsed) { parsed.options.memory_limit = value.at_least<int64_t>(1); }},
+    {"report_path", [](Value value, Parsed& parsed) { parsed.options.report_path = value.path(); }},
+    {"debug", parse_debug},
+    {"ep.dml.disable_graph_fusion",
+     [](Value value, Parsed& parsed) {
+       if (value.flag()) parsed.options.traits.fusion = gpu::Fusion::kNone;
+     }},
+    // Replay is always on, so the value need only be valid.
+    {"ep.dml.enable_graph_capture", [](Value value, Parsed&) { static_cast<void>(value.flag()); }},
+    {"ep.dml.enable_cpu_sync_spinning", [](Value value, Parsed& parsed) { parsed.options.spin = value.flag(); }},
+    {"ep.dml.disable_memory_arena", [](Value value, Parsed& parsed) { parsed.options.keep_scratch = !value.flag(); }},
+    {"fusion",
+     [](Value value, Parsed& parsed) {
+       parsed.options.traits.fusion = value.one_of<gpu::Fusion>(
+           {{"all", gpu::Fusion::kAll}, {"basic", gpu::Fusion::kBasic}, {"none", gpu::Fusion::kNone}});
+     }},
+});
+
+bool is_option(std::string_view key) { return std::ranges::find(kOptions, key, &Option::key) != kOptions.end(); }
+
+/// The values by option. Other `ep.dml.*` entries of the session are not ours to judge.
+std::map<std::string, std::string_view, std::less<>> select(const std::map<std::string, std::string>& entries,
+                                                            std::string_view provider_name) {
+  const std::string prefix = cat("ep.", normalise(provider_name), '.');
+  std::map<std::string, std::string_view, std::less<>> values;
+  for (const auto& [typed_key, value] : entries) {
+    const std::string entry = normalise(typed_key);
+    if (entry.starts_with(prefix)) {
+      const std::string key = normalise(entry.substr(prefix.size()));
+      if (!is_option(key)) {
+        fail("unknown option '", key, "' for the Vulkan provider. Valid options: ", join(kOptions, &Option::key));
+      }
+      values[key] = value;
+    } else if (entry.starts_with("ep.dml.") && is_option(entry)) {
+      values.emplace(entry, value);
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+runtime::Options parse_options(const std::map<std::string, std::string>& entries, std::string_view provider_name,
+                               std::span<const gpu::Adapter> adapters, int device_id) {
+  const auto values = select(entries, provider_name);
+  Parsed parsed;
+  parsed.options.traits = adapters[static_cast<size_t>(device_id)].traits;
+  parsed.options.cache_dir = gpu::user_cache_dir();
+  for (const auto& [key, parse] : kOptions) {
+    if (const auto found = values.find(key); found != values.end()) parse({key, found->second}, parsed);
+  }
+  check_device_choice(parsed.device, adapters, device_id);
+  return parsed.options;
+}
+
+}  // namespace ortvk::provider

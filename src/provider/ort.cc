@@ -1,0 +1,63 @@
+#include "provider/ort.h"
+
+#include "ir/error.h"
+
+namespace ortvk::provider {
+namespace {
+
+const OrtApi* the_api = nullptr;
+const OrtEpApi* the_ep_api = nullptr;
+
+}  // namespace
+
+void set_api(const OrtApi& api) {
+  the_api = &api;
+  the_ep_api = api.GetEpApi();
+}
+
+const OrtApi& api() { return *the_api; }
+const OrtEpApi& ep_api() { return *the_ep_api; }
+
+void check(OrtStatus* status) {
+  if (const Owned<OrtStatus> error{status}) fail(api().GetErrorMessage(error.get()));
+}
+
+std::map<std::string, std::string> to_map(const OrtKeyValuePairs& pairs) {
+  const char* const* keys = nullptr;
+  const char* const* values = nullptr;
+  size_t count = 0;
+  api().GetKeyValuePairs(&pairs, &keys, &values, &count);
+  std::map<std::string, std::string> entries;
+  for (size_t i = 0; i < count; ++i) entries.emplace(keys[i], values[i]);
+  return entries;
+}
+
+Owned<OrtKeyValuePairs> to_pairs(const std::map<std::string, std::string>& entries) {
+  OrtKeyValuePairs* pairs = nullptr;
+  api().CreateKeyValuePairs(&pairs);
+  for (const auto& [key, value] : entries) api().AddKeyValuePair(pairs, key.c_str(), value.c_str());
+  return Owned<OrtKeyValuePairs>(pairs);
+}
+
+std::optional<ir::DType> to_dtype(ONNXTensorElementDataType type) {
+  using enum ir::DType;
+  static const std::map<ONNXTensorElementDataType, ir::DType> kTypes = {
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL, kBool},     {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4, kI4},
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT4, kU4},      {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8, kI8},
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, kU8},      {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16, kI16},
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16, kU16},    {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32, kI32},
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32, kU32},    {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64, kI64},
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64, kU64},    {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16, kF16},
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16, kBF16}, {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, kF32},
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE, kF64},
+  };
+  const auto found = kTypes.find(type);
+  if (found == kTypes.end()) return std::nullopt;
+  return found->second;
+}
+
+void log_warning(const OrtLogger& logger, const std::string& message) {
+  check(api().Logger_LogMessage(&logger, ORT_LOGGING_LEVEL_WARNING, message.c_str(), ORT_FILE, __LINE__, "Vulkan"));
+}
+
+}  // namespace ortvk::provider

@@ -1,0 +1,65 @@
+// ONNX Runtime's C API, and the two translations at its boundary: statuses to exceptions and back.
+#pragma once
+
+#include <onnxruntime_c_api.h>
+
+#include <exception>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "ir/dtype.h"
+
+namespace ortvk::provider {
+
+/// Called by the entry point before anything else here.
+void set_api(const OrtApi& api);
+const OrtApi& api();
+const OrtEpApi& ep_api();
+
+/// Throws the status's message, if there is a status.
+void check(OrtStatus* status);
+
+/// Runs the body of a callback. The code is always `ORT_FAIL`: on `ORT_EP_FAIL` Python would move to the CPU.
+template <class Body>
+OrtStatus* guarded(const Body& body) noexcept {
+  try {
+    body();
+    return nullptr;
+  } catch (const std::exception& error) {
+    return api().CreateStatus(ORT_FAIL, error.what());
+  } catch (...) {
+    return api().CreateStatus(ORT_FAIL, "unknown exception in the Vulkan provider");
+  }
+}
+
+/// Calls a function of the API whose last parameter receives its result.
+template <class Result, class Function, class... Arguments>
+Result get(Function function, Arguments... arguments) {
+  Result result{};
+  check(function(arguments..., &result));
+  return result;
+}
+
+struct Release {
+  void operator()(OrtExternalInitializerInfo* info) const { api().ReleaseExternalInitializerInfo(info); }
+  void operator()(OrtHardwareDevice* device) const { ep_api().ReleaseHardwareDevice(device); }
+  void operator()(OrtKeyValuePairs* pairs) const { api().ReleaseKeyValuePairs(pairs); }
+  void operator()(OrtMemoryInfo* info) const { api().ReleaseMemoryInfo(info); }
+  void operator()(OrtStatus* status) const { api().ReleaseStatus(status); }
+  void operator()(OrtValue* value) const { api().ReleaseValue(value); }
+};
+
+template <class Object>
+using Owned = std::unique_ptr<Object, Release>;
+
+std::map<std::string, std::string> to_map(const OrtKeyValuePairs& pairs);
+Owned<OrtKeyValuePairs> to_pairs(const std::map<std::string, std::string>& entries);
+
+/// Absent for the types that no kernel handles, such as strings.
+std::optional<ir::DType> to_dtype(ONNXTensorElementDataType type);
+
+void log_warning(const OrtLogger& logger, const std::string& message);
+
+}  // namespace ortvk::provider

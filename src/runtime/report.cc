@@ -1,0 +1,117 @@
+#include "runtime/report.h"
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "gpu/device.h"
+#include "gpu/os.h"
+#include "ir/error.h"
+
+namespace ortvk::runtime {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json describe(const DispatchRecord& dispatch) {
+  const auto per_microsecond = [&](double amount) { return dispatch.time_us > 0 ? amount / dispatch.time_us : 0.0; };
+  return {{"kernel", dispatch.kernel},
+          {"nodes", dispatch.nodes},
+          {"ops", dispatch.ops},
+          {"barrier", dispatch.barrier},
+          {"time_us", dispatch.time_us},
+          {"flops", dispatch.flops},
+          {"bytes", dispatch.bytes},
+          {"tflops", per_microsecond(dispatch.flops) / 1e6},
+          {"gbps", per_microsecond(dispatch.bytes) / 1e3}};
+}
+
+}  // namespace
+
+Report::Report(std::filesystem::path path, std::shared_ptr<gpu::Device> device, int device_id)
+    : path_(std::move(path)), device_(std::move(device)), device_id_(device_id), at_start_(device_counts()) {}
+
+size_t Report::add_subgraph(std::string name, size_t node_count) {
+  const std::scoped_lock lock(mutex_);
+  subgraphs_.push_back({std::move(name), node_count, {}});
+  return subgraphs_.size() - 1;
+}
+
+void Report::set_dispatches(size_t subgraph, std::vector<DispatchRecord> dispatches) {
+  if (!enabled()) return;
+  const std::scoped_lock lock(mutex_);
+  subgraphs_.at(subgraph).dispatches = std::move(dispatches);
+}
+
+void Report::note_scratch(int64_t bytes) {
+  if (!enabled()) return;
+  const std::scoped_lock lock(mutex_);
+  scratch_bytes_ = std::max(scratch_bytes_, bytes);
+}
+
+void Report::set_declined(std::vector<DeclinedNode> nodes) {
+  if (!enabled()) return;
+  const std::scoped_lock lock(mutex_);
+  declined_ = std::move(nodes);
+}
+
+Report::DeviceCounts Report::device_counts() const {
+  const gpu::Counters counters = device_->counters();
+  return {counters.pipelines, counters.submissions, counters.allocations};
+}
+
+std::string Report::to_json() const {
+  Json declined = Json::array();
+  for (const auto& [node, op, reason] : declined_) declined.push_back({{"node", node}, {"op", op}, {"reason", reason}});
+  Json subgraphs = Json::array();
+  for (const Subgraph& subgraph : subgraphs_) {
+    Json dispatches = Json::array();
+    for (const DispatchRecord& dispatch : subgraph.dispatches) dispatches.push_back(describe(dispatch));
+    subgraphs.push_back(
+        {{"name", subgraph.name}, {"nodes", subgraph.node_count}, {"dispatches", std::move(dispatches)}});
+  }
+  const gpu::Counters now = device_->counters();
+  const auto counted = [this](Counter counter) { return counts_[static_cast<size_t>(counter)].load(); };
+  const Json report = {
+      {"device", {{"id", device_id_}, {"name", device_->adapter().name}}},
+      {"declined", std::move(declined)},
+      {"subgraphs", std::move(subgraphs)},
+      {"memory",
+       {{"weights", weight_bytes_.load()},
+        {"scratch", scratch_bytes_},
+        {"device", now.bytes},
+        {"device_peak", now.peak_bytes}}},
+      {"counts",
+       {{"runs", counted(Counter::kRuns)},
+        {"compiles", counted(Counter::kCompiles)},
+        {"plans", counted(Counter::kPlans)},
+        {"recordings", counted(Counter::kRecordings)},
+        {"pipelines", now.pipelines - at_start_.pipelines},
+        {"submissions", now.submissions - at_start_.submissions},
+        {"allocations", now.allocations - at_start_.allocations}}},
+  };
+  // Names in a model need not be valid UTF-8.
+  return report.dump(1, ' ', true, Json::error_handler_t::replace);
+}
+
+void Report::write() const {
+  if (!enabled()) return;
+  static std::atomic<uint64_t> drafts = 0;
+  std::filesystem::path draft = path_;
+  draft += cat('.', gpu::process_id(), '.', drafts++, ".tmp");
+
+  const std::scoped_lock lock(mutex_);
+  std::ofstream file(draft, std::ios::binary);
+  file << to_json() << '\n';
+  file.close();
+  std::error_code error;
+  if (file) std::filesystem::rename(draft, path_, error);
+  if (!file || error) {
+    std::filesystem::remove(draft, error);
+    const std::u8string name = path_.u8string();
+    fail("cannot write report_path '", std::string(name.begin(), name.end()),
+         "': it must name a file in a writable folder that exists");
+  }
+}
+
+}  // namespace ortvk::runtime
