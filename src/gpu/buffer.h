@@ -10,7 +10,7 @@
 namespace ortvk::gpu {
 
 class Heap;
-struct Block;
+class Block;
 
 enum class Placement : uint8_t {
   kDevice,    ///< Tensors. The host reaches them through the queue.
@@ -40,19 +40,20 @@ class Buffer {
     std::byte* host = nullptr;
   };
 
-  Buffer(std::shared_ptr<Heap> heap, int64_t size);
+  Buffer(std::shared_ptr<Heap> heap, int64_t size, bool frugal);
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
 
   [[nodiscard]] uint64_t address() const { return range_.address; }
   [[nodiscard]] int64_t size() const { return size_; }
+  [[nodiscard]] const Range& range() const { return range_; }
 
   /// Coherent, so nothing needs flushing. Null only for `Placement::kDevice` without `Traits::mappable_memory`.
   [[nodiscard]] std::byte* mapped() const { return range_.host; }
 
  private:
-  friend class Queue;
+  friend class Batch;
 
   std::shared_ptr<Heap> heap_;
   int64_t size_;

@@ -67,6 +67,9 @@ class Device {
 
   [[nodiscard]] Queue& queue() { return *queue_; }
 
+  /// The Vulkan side, whose function table is where tests inject faults.
+  [[nodiscard]] Context& context() { return *context_; }
+
  private:
   std::shared_ptr<Context> context_;
   std::unique_ptr<Memory> memory_;

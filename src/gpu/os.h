@@ -16,7 +16,7 @@ std::filesystem::path user_cache_dir();
 int64_t process_id();
 
 /// Opens the Vulkan loader for the life of the process and returns its `vkGetInstanceProcAddr`.
-/// Fails with advice on how to install one.
+/// ORT_VULKAN_LOADER names a file to use in place of the system's. Fails with advice on how to install one.
 void* open_vulkan_loader();
 
 /// Tells the processor that this thread is polling.

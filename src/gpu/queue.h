@@ -1,6 +1,7 @@
 // The device's one in-order queue, which gathers work into a batch and submits it when somebody waits.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -13,6 +14,7 @@ namespace ortvk::gpu {
 
 class Context;
 class Memory;
+class Timeline;
 
 /// A point on the queue's timeline. Reaching one implies all lower ones, and 0 is always reached.
 using Ticket = uint64_t;
@@ -59,9 +61,11 @@ class Queue {
   Ticket latest();
 
  private:
-  class State;
+  Ticket stage(const Slice& to, const std::byte* from);
 
-  std::unique_ptr<State> state_;
+  std::shared_ptr<Context> context_;
+  Memory& memory_;
+  std::unique_ptr<Timeline> timeline_;
 };
 
 }  // namespace ortvk::gpu

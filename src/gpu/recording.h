@@ -24,6 +24,8 @@ struct Command {
 /// Made by `Device::record`. It keeps its pipelines alive, and may be replayed again before a replay has finished.
 class Recording {
  public:
+  struct State;
+
   Recording(const std::shared_ptr<CommandPool>& pool, std::span<const Command> commands, bool timestamps);
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
@@ -33,10 +35,9 @@ class Recording {
   /// Empty if recorded without timestamps; zeros if the device has no clock.
   [[nodiscard]] std::vector<double> times_us() const;
 
- private:
-  friend class Queue;
-  struct State;
+  [[nodiscard]] State& state() const { return *state_; }
 
+ private:
   std::unique_ptr<State> state_;
 };
 

@@ -52,6 +52,7 @@ struct Snapshot {
   bool fast_mixed_dot_product = false;  ///< Packed signed by unsigned 8-bit products, which AMD has from RDNA3 on.
 
   bool subgroup_operations = false;  ///< Basic, vote, ballot, arithmetic and shuffles, in compute shaders.
+  bool subgroup_extended_types = false;
   bool full_subgroups = false;
   bool subgroup_size_control = false;  ///< A compute pipeline can choose between the next two.
   int min_subgroup_size = 0;
@@ -64,7 +65,8 @@ struct Snapshot {
   int max_invocations = 0;
   int shared_bytes = 0;
   int max_groups = 0;
-  int compute_units = 0;  ///< 0 if the driver does not say.
+  int compute_units = 0;   ///< 0 if the driver does not say.
+  int warps_per_unit = 0;  ///< NVIDIA only.
 
   int64_t memory_bytes = 0;    ///< The largest device-local heap.
   int64_t mappable_bytes = 0;  ///< The largest device-local heap that the host can map coherently.

@@ -34,6 +34,7 @@ struct Traits {
 
   bool float16 = false;  ///< Arithmetic. Every usable device can load and store 8- and 16-bit values.
   bool float64 = false;
+  bool subgroup_float16 = false;  ///< Subgroup operations take float16 values and vectors.
   bool int8 = false;
   bool int16 = false;
   bool keeps_float_specials = false;  ///< A shader may ask for SignedZeroInfNanPreserve on 32 bits.
@@ -41,6 +42,7 @@ struct Traits {
 
   std::optional<MatrixShape> matrix;  ///< KHR, subgroup scope, float16 x float16 + float32.
   bool matrix2 = false;               ///< NV2, with workgroup scope, flexible dimensions and tensor addressing.
+  bool matrix_attention = true;       ///< False where the driver miscompiles attention on KHR matrices.
 
   bool unified_memory = false;       ///< The device works in the host's own memory.
   bool mappable_memory = false;      ///< The host can write to all of the device's memory.

@@ -1,0 +1,95 @@
+#include "gpu/device.h"
+
+#include <map>
+#include <mutex>
+
+#include "gpu/command_pool.h"
+#include "gpu/context.h"
+#include "gpu/device_memory.h"
+#include "gpu/instance.h"
+#include "gpu/pipeline_cache.h"
+#include "ir/error.h"
+
+namespace ortvk::gpu {
+namespace {
+
+struct SharedDevices {
+  std::mutex mutex;
+  std::map<int, std::shared_ptr<Device>> by_id;
+};
+
+/// Never destroyed: at exit the driver may be gone first.
+SharedDevices& shared_devices() {
+  static auto* const kDevices = new SharedDevices;
+  return *kDevices;
+}
+
+const Adapter& find_adapter(int id) {
+  const AdapterList& list = adapters();
+  if (!list.problem.empty()) fail(list.problem);
+  std::string valid;
+  for (const Adapter& adapter : list.adapters) {
+    if (adapter.id == id) return adapter;
+    if (adapter.id) valid += cat(valid.empty() ? "" : ", ", *adapter.id, " (", adapter.name, ')');
+  }
+  fail("There is no Vulkan device ", id, ". The devices are: ", valid, '.');
+}
+
+}  // namespace
+
+std::shared_ptr<Device> Device::open(int id) {
+  const Adapter& adapter = find_adapter(id);
+  Instance::get().refuse_if_forked();
+  SharedDevices& shared = shared_devices();
+  const std::scoped_lock lock(shared.mutex);
+  std::shared_ptr<Device>& device = shared.by_id[id];
+  if (device == nullptr || device->lost()) {
+    device.reset();  // Its memory goes back before the new one asks for any.
+    device = std::make_shared<Device>(adapter);
+  }
+  return device;
+}
+
+void Device::close_unused() {
+  SharedDevices& shared = shared_devices();
+  const std::scoped_lock lock(shared.mutex);
+  std::erase_if(shared.by_id, [](const auto& entry) { return entry.second.use_count() <= 1; });
+}
+
+Device::Device(const Adapter& adapter)
+    : context_(std::make_shared<Context>(adapter)),
+      memory_(std::make_unique<Memory>(context_, [this] { queue_->wait(queue_->latest(), false); })),
+      pipelines_(std::make_unique<PipelineCache>(context_)),
+      command_pool_(std::make_shared<CommandPool>(context_, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT)),
+      queue_(std::make_unique<Queue>(context_, *memory_)) {}
+
+Device::~Device() = default;
+
+const Adapter& Device::adapter() const { return context_->adapter; }
+
+Counters Device::counters() const {
+  const Tally& tally = context_->tally;
+  return {tally.submissions, tally.pipelines,  tally.shader_compiles, tally.allocations,
+          tally.bytes,       tally.peak_bytes, tally.used_bytes};
+}
+
+bool Device::lost() const { return context_->lost(); }
+
+std::shared_ptr<Buffer> Device::allocate(int64_t bytes, Placement placement) {
+  return memory_->allocate(bytes, placement);
+}
+
+void Device::trim() { memory_->trim(); }
+
+int64_t Device::available_bytes() const { return memory_->available_bytes(); }
+
+std::vector<std::shared_ptr<const Pipeline>> Device::pipelines(std::span<const ShaderSource> sources,
+                                                               const std::filesystem::path& cache_dir) {
+  return pipelines_->get(sources, cache_dir);
+}
+
+std::shared_ptr<Recording> Device::record(std::span<const Command> commands, bool timestamps) {
+  return std::make_shared<Recording>(command_pool_, commands, timestamps);
+}
+
+}  // namespace ortvk::gpu

@@ -1,0 +1,42 @@
+// The optional parts of Vulkan that we use, as one chain of structures for both asking and enabling.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "gpu/api.h"
+
+namespace ortvk::gpu {
+
+/// Holds those of our features that a Vulkan 1.2 device has, and no others.
+struct Features {
+  Features(const InstanceApi& api, VkPhysicalDevice device);
+  Features(const Features&) = delete;
+  Features& operator=(const Features&) = delete;
+  ~Features() = default;
+
+  [[nodiscard]] bool has(std::string_view extension) const { return has_extension(available, extension); }
+
+  std::vector<VkExtensionProperties> available;
+  std::vector<const char*> extensions;  ///< Those to enable.
+  bool vulkan13 = false;
+
+  VkPhysicalDeviceFeatures2 core{};  ///< The head of the chain.
+  VkPhysicalDeviceVulkan11Features v11{};
+  VkPhysicalDeviceVulkan12Features v12{};
+  VkPhysicalDeviceSubgroupSizeControlFeatures size_control{};
+  VkPhysicalDeviceMaintenance4Features maintenance4{};
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product{};
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{};
+  VkPhysicalDeviceCooperativeMatrix2FeaturesNV matrix2{};
+};
+
+/// Gives a structure its type and puts it in the chain that starts at `head`.
+template <class Head, class Struct>
+void link(Head& head, Struct& item, VkStructureType type) {
+  item.sType = type;
+  item.pNext = head.pNext;
+  head.pNext = &item;
+}
+
+}  // namespace ortvk::gpu
