@@ -9,6 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tools import build
 from tools.project import BUILD, CORES, HOME, ROOT, SETTINGS, VENV, log
 
 PASSED = HOME / "clang-tidy"
@@ -17,6 +18,7 @@ INCLUDE = re.compile(r'^\s*#\s*include "([^"]+)"', re.MULTILINE)
 
 def check(files: list[Path]) -> bool:
     """Checks the translation units among the files, and the project's headers through them."""
+    build.build("build.ninja")
     commands = {
         Path(unit["file"]): unit["command"] for unit in json.loads((BUILD / "compile_commands.json").read_text())
     }

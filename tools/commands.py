@@ -25,7 +25,7 @@ from typing import NoReturn
 
 from tools import build, dependencies, lint
 from tools.environment import environment
-from tools.project import CORES, HOME, PREFIX, PYTHON, ROOT, DevError, log, run
+from tools.project import CORES, PREFIX, PYTHON, ROOT, DevError, log, run
 from tools.validation import ValidationLog
 
 # Each pytest worker holds a Vulkan device, and a software driver has threads of its own.
@@ -64,7 +64,6 @@ class Commands:
         self._prepare("models", targets=build.LIBRARIES)
         variables = environment()
         variables["PYTHONPATH"] += f"{os.pathsep}{ROOT}"
-        variables.setdefault("ORT_VULKAN_BENCH_MODELS", str(HOME / "models"))
         _become([str(PYTHON), "-m", "benchmarks", *arguments], variables)
 
     def wheel(self, arguments: list[str]) -> int:
@@ -88,7 +87,8 @@ class Commands:
         return 0
 
     def lint(self, arguments: list[str]) -> int:
-        self._prepare("lint", targets=("build.ninja",))
+        dependencies.install("lint")
+        build.configure()
         return int(not lint.check_sources(_paths(arguments)))
 
     def format(self, arguments: list[str]) -> int:

@@ -24,4 +24,4 @@ def get_ep_name() -> str:
 
 def get_ep_names() -> list[str]:
     """The name of every provider in the plugin library, the usual one first."""
-    return [get_ep_name()]
+    return [get_ep_name(), "VulkanHostExecutionProvider"]

@@ -14,11 +14,11 @@ OptionValue = str | int | bool | os.PathLike[str]
 
 _GPUS = ("discrete", "integrated", "virtual", "software")
 _FILTERS: dict[str, tuple[str, ...]] = {"gpu": _GPUS, "npu": ("accelerator",), "any": (*_GPUS, "accelerator")}
-# The types that each preference moves to the front of a list that is already sorted for speed.
+# The types that each preference moves to the front, in order; src/provider/device_choice.cc ranks them alike.
 _PREFERENCES: dict[str, tuple[str, ...]] = {
     "default": (),
-    "high_performance": (),
-    "minimum_power": ("accelerator", "integrated"),
+    "high_performance": ("discrete", "integrated", "virtual", "accelerator"),
+    "minimum_power": ("accelerator", "integrated", "discrete", "virtual"),
 }
 
 

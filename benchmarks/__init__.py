@@ -1,0 +1,1 @@
+"""Benchmarks of the provider: python -m benchmarks, or ./dev bench."""

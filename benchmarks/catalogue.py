@@ -1,0 +1,80 @@
+"""The benchmark models, exported in parallel into a folder that later runs reuse."""
+
+import dataclasses
+import functools
+import hashlib
+import importlib.metadata
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import torch
+
+from benchmarks import networks
+
+_USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+FOLDER = Path(os.environ.get("ORT_VULKAN_BENCH_MODELS") or _USER_CACHE / "onnxruntime-ep-vulkan-benchmarks")
+
+_BUILDERS: dict[str, Callable[[], networks.Network]] = {
+    "resnet50": networks.resnet,
+    "mobilenetv2": networks.mobilenet,
+    "bert": networks.bert,
+    "vit": networks.vit,
+    "minilm": functools.partial(
+        networks.bert, output="last_hidden_state", hidden_size=384, num_hidden_layers=6, intermediate_size=1536
+    ),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFile:
+    network: str
+    batch: int | None
+    """None leaves the batch and sequence sizes free."""
+    dtype: str
+
+    @property
+    def path(self) -> Path:
+        return FOLDER / f"{self.network}-{self.batch or 'dynamic'}-{self.dtype}-{recipe()}.onnx"
+
+
+@functools.cache
+def network(name: str) -> networks.Network:
+    built = _BUILDERS[name]()
+    networks.fold_batch_norms(built.module)
+    return built
+
+
+def export_missing(files: Iterable[ModelFile]) -> None:
+    missing = [file for file in dict.fromkeys(files) if not file.path.exists()]
+    if not missing:
+        return
+    print(f"exporting {len(missing)} models into {FOLDER}", file=sys.stderr)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    workers = min(len(missing), os.cpu_count() or 1)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
+        list(pool.map(_export, missing))
+
+
+@functools.cache
+def recipe() -> str:
+    """Changes whenever the files' weights might, since PyTorch's side of a comparison is built afresh."""
+    versions = [importlib.metadata.version(name) for name in ("torch", "torchvision", "transformers", "onnxscript")]
+    sources = [Path(file).read_bytes() for file in (__file__, networks.__file__)]
+    return hashlib.sha256(repr((versions, sources)).encode()).hexdigest()[:8]
+
+
+def _start_worker() -> None:
+    torch.set_num_threads(1)
+    sys.stdout = sys.stderr
+
+
+def _export(file: ModelFile) -> None:
+    built = network(file.network)
+    partial = file.path.with_suffix(f".{os.getpid()}.onnx")
+    # The exporter takes a size of 1 in the example for a constant.
+    networks.export(built.module, built.feeds(file.batch or 2), partial, file.dtype, dynamic=file.batch is None)
+    partial.replace(file.path)

@@ -1,0 +1,51 @@
+"""The peer to beat: PyTorch replaying a CUDA graph, from host arrays to a host array."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from benchmarks.networks import Feeds
+
+# cuDNN picks its algorithms, and the allocator its blocks, in the first calls; neither may happen during capture.
+_WARM_UP_CALLS = 3
+
+
+def available() -> bool:
+    return bool(torch.cuda.is_available())
+
+
+def capture(module: Any, feeds: Feeds, dtype: str) -> Callable[[], NDArray[Any]]:
+    """A function that uploads the feeds, replays the module in the given type, and downloads its output."""
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    compute_type = getattr(torch, dtype)
+    module = copy.deepcopy(module).to("cuda", compute_type, memory_format=torch.channels_last)
+    host = [torch.from_numpy(array) for array in feeds.values()]
+    device = [tensor.cuda() for tensor in host]
+
+    def forward() -> Any:
+        return module(*(x.to(compute_type, memory_format=torch.channels_last) if x.ndim == 4 else x for x in device))
+
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    graph = torch.cuda.CUDAGraph()
+    with torch.no_grad():
+        with torch.cuda.stream(stream):
+            for _ in range(_WARM_UP_CALLS):
+                forward()
+        with torch.cuda.graph(graph, stream=stream):
+            output = forward()
+
+    # The graph refers to the weights but does not own them, so the function has to.
+    def run(_weights: Any = module) -> NDArray[Any]:
+        for destination, source in zip(device, host, strict=True):
+            destination.copy_(source, non_blocking=True)
+        graph.replay()
+        result: NDArray[Any] = output.cpu().numpy()
+        return result
+
+    return run

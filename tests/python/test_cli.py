@@ -1,0 +1,105 @@
+"""The ort-vulkan command."""
+
+import json
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+import pytest
+from onnx import parser
+
+import onnxruntime_ep_vulkan as vulkan
+from onnxruntime_ep_vulkan._cli import main
+from onnxruntime_ep_vulkan._cli.model_arguments import make_feeds
+
+MODEL = """
+<ir_version: 10, opset_import: ["" : 20, "ai.onnx.ml" : 3]>
+model (float[batch, 16] x, float[16, 8] w) => (float[batch, 8] y) {
+    [product] xw = MatMul(x, w)
+    [last] y = %s(xw)
+}
+"""
+TEXT_INPUTS = [
+    SimpleNamespace(name=name, type="tensor(int64)", shape=["batch_size", "sequence_length"])
+    for name in ("input_ids", "attention_mask", "position_ids", "token_type_ids")
+]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parser.parse_model(MODEL % "Relu"), "model.onnx")
+    onnx.save(parser.parse_model(MODEL % 'ai.onnx.ml.Normalizer<norm = "L2">'), "split.onnx")
+    np.savez("inputs.npz", x=np.ones((5, 16), np.float32))
+    np.savez("doubles.npz", x=np.ones((5, 16)))
+    (tmp_path / "text").write_text("neither a model nor arrays")
+
+
+def bench(capsys, *arguments):
+    assert main(["bench", "--seconds=0", *arguments]) == 0
+    return capsys.readouterr().out
+
+
+def test_devices_lists_each_device(capsys):
+    assert main(["devices"]) == 0
+    assert f"0: {vulkan.devices()[0].name}" in capsys.readouterr().out
+    assert main(["devices", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["devices"] == [vars(device) for device in vulkan.devices()]
+
+
+def test_devices_says_when_there_is_no_driver(tmp_path):
+    environment = {**os.environ, "VK_DRIVER_FILES": str(tmp_path / "none.json")}
+    command = [sys.executable, "-m", "onnxruntime_ep_vulkan", "devices"]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "driver" in result.stderr
+
+
+def test_bench_prints_latency_and_dispatches(capsys):
+    text = bench(capsys, "model.onnx")
+    for part in (vulkan.devices()[0].name, "x: float32 [1, 16]", "ms median", "TFLOP/s", "MatMul+Relu"):
+        assert part in text
+
+
+@pytest.mark.parametrize("sizes", ["--shape=batch=5", "--shape=x=5,16", "--inputs=inputs.npz"])
+def test_bench_takes_sizes(capsys, sizes):
+    result = json.loads(bench(capsys, "model.onnx", "--json", sizes))
+    assert result["inputs"]["x"]["shape"] == [5, 16]
+    assert result["latency"]["runs"] == 3
+    assert sum(each["flops"] for each in result["report"]["subgraphs"][0]["dispatches"]) == 2 * 5 * 16 * 8
+
+
+def test_bench_lists_declined_nodes(capsys):
+    assert "Normalizer" in bench(capsys, "split.onnx").partition("left to the CPU")[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent.onnx", "there is no file absent.onnx"),
+        ("text", "Load model from text failed"),
+        ("model.onnx --seconds=nan", "--seconds must be"),
+        ("model.onnx --inputs=text", "not an .npz file"),
+        ("model.onnx --inputs=doubles.npz", "tensor(double)"),
+        ("model.onnx --shape=rows=3", "nothing named rows; its inputs are x, w and its free dimensions batch"),
+        ("model.onnx --shape=x=3,17", "[3, 17] does not fit x"),
+        ("model.onnx --shape=batch=3 --inputs=inputs.npz", "batch is given as both 3 and 5"),
+        ("model.onnx -o device_id=99", "device_id=99"),
+        ("model.onnx -o precision=fp8", "fp16"),
+    ],
+)
+def test_bench_names_the_mistake(capsys, arguments, message):
+    assert main(["bench", *arguments.split()]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_made_up_inputs_suit_a_text_model():
+    feeds = make_feeds(TEXT_INPUTS, {"batch_size": (2,)}, {})
+    assert {(array.shape, array.dtype.name) for array in feeds.values()} == {((2, 128), "int64")}
+    assert feeds["attention_mask"].all()
+    assert not feeds["token_type_ids"].any()
+    assert feeds["position_ids"][1].tolist() == list(range(128))
+    assert 0 <= feeds["input_ids"].min() < feeds["input_ids"].max() < 100
