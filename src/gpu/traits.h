@@ -40,7 +40,7 @@ struct Traits {
   bool keeps_float_specials = false;  ///< A shader may ask for SignedZeroInfNanPreserve on 32 bits.
   bool rounds_half_to_even = false;   ///< A shader may ask for RoundingModeRTE on 16 bits.
 
-  std::optional<MatrixShape> matrix;  ///< KHR, subgroup scope, float16 x float16 + float32.
+  std::optional<MatrixShape> matrix;  ///< KHR, subgroup scope, f16 x f16 + f32. Needs the Vulkan memory model.
   bool matrix2 = false;               ///< NV2, with workgroup scope, flexible dimensions and tensor addressing.
   bool matrix_attention = true;       ///< False where the driver miscompiles attention on KHR matrices.
 
