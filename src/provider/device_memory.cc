@@ -30,7 +30,7 @@ struct Storage {
 
 Storage storage_of(const OrtValue* value) {
   Storage storage;
-  // The runtime's only accessor for a constant value; whether the bytes may be written is up to the caller.
+  // One view serves inputs and outputs; only an output's bytes are ever written.
   storage.data = const_cast<void*>(get<const void*>(api().GetTensorData, value));
   storage.size = static_cast<int64_t>(get<size_t>(api().GetTensorSizeInBytes, value));
   const OrtMemoryDevice* device = ep_api().Value_GetMemoryDevice(value);

@@ -8,7 +8,6 @@
 using ortvk::provider::Factory;
 using ortvk::provider::Residence;
 
-// NOLINTBEGIN(readability-identifier-naming): the runtime fixes these names.
 extern "C" {
 
 OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
@@ -37,4 +36,3 @@ OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
   });
 }
 }
-// NOLINTEND(readability-identifier-naming)

@@ -11,16 +11,21 @@ namespace ortvk::provider {
 namespace {
 
 const char* vendor_name(uint32_t pci_vendor) {
-  static const std::map<uint32_t, const char*> kNames = {{0x1002, "AMD"},      {0x106B, "Apple"}, {0x10DE, "NVIDIA"},
-                                                         {0x13B5, "Arm"},      {0x8086, "Intel"}, {0x1414, "Microsoft"},
-                                                         {0x5143, "Qualcomm"}, {0x10005, "Mesa"}};
+  static const std::map<uint32_t, const char*> kNames = {{gpu::kVendorAmd, "AMD"},
+                                                         {gpu::kVendorApple, "Apple"},
+                                                         {gpu::kVendorIntel, "Intel"},
+                                                         {gpu::kVendorNvidia, "NVIDIA"},
+                                                         {0x13B5, "Arm"},
+                                                         {0x1414, "Microsoft"},
+                                                         {0x5143, "Qualcomm"},
+                                                         {0x10005, "Mesa"}};
   const auto found = kNames.find(pci_vendor);
   return found != kNames.end() ? found->second : "Unknown";
 }
 
 Owned<OrtKeyValuePairs> metadata_of(const gpu::Adapter& adapter) {
   return to_pairs({
-      // The runtime's own keys, which its device policies and onnxruntime-genai read.
+      // The runtime's own keys. Its device policies sort by the second.
       {"Description", adapter.name},
       {"Discrete", adapter.type == gpu::DeviceType::kDiscrete ? "1" : "0"},
 

@@ -91,7 +91,7 @@ void* TensorMemory::allocate(int64_t size) {
   const std::scoped_lock lock(mutex_);
   const uintptr_t address = free_address(size);
   allocations_.emplace(address, Allocation{std::move(device), std::move(buffer), {}});
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): never dereferenced.
+  return reinterpret_cast<void*>(address);
 }
 
 void TensorMemory::free(void* pointer) {

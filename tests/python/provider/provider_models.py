@@ -1,0 +1,33 @@
+"""Small models that the tests of the provider's boundary share, and a way to run a script in a fresh process."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+from harness import Graph
+
+
+def negation(shape=("n",)):
+    graph = Graph()
+    return graph.model(graph.op("Neg", graph.input("x", np.float32, shape)))
+
+
+def on_cpu(graph, value, name=None):
+    """Adds a float32 node that the provider never claims."""
+    return graph.op("Scaler", value, scale=[2.0], offset=[1.0], domain="ai.onnx.ml", name=name)
+
+
+def only_cpu():
+    graph = Graph()
+    return graph.model(on_cpu(graph, graph.input("x", np.float32, ["n"]), "lonely"))
+
+
+def run_python(script, *arguments, **environment):
+    """Returns the last line that the script prints, as the validation layers print too. It can import the harness."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.splitlines()[-1]

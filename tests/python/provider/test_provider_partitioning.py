@@ -1,0 +1,124 @@
+"""Graphs that the provider shares with the CPU provider."""
+
+import numpy as np
+import onnx
+import pytest
+from provider_models import negation, on_cpu, only_cpu
+
+from harness import HOST_PROVIDER, PROVIDER, PROVIDER_ERRORS, Graph, Session, assert_model_matches_cpu, normal
+
+
+def partition_sizes(session):
+    return sorted(subgraph["nodes"] for subgraph in session.report()["subgraphs"])
+
+
+def declined_ops(session):
+    return sorted(node["op"] for node in session.report()["declined"])
+
+
+@pytest.fixture
+def graph():
+    return Graph({"x": normal((2, 3))}, {"x": normal((5, 3))}, {"x": normal((5, 3))})
+
+
+@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+def test_diamond_through_the_cpu(graph, provider):
+    top = graph.op("Neg", "x")
+    bottom = graph.op("Add", graph.op("Relu", top), on_cpu(graph, top, "middle"))
+    session = graph.assert_matches_cpu(bottom, fallback=True, provider=provider)
+    assert partition_sizes(session) == [1, 2]
+    (declined,) = session.report()["declined"]
+    assert (declined["node"], declined["op"]) == ("middle", "Scaler")
+    assert declined["reason"]
+
+
+def test_crossed_branches(graph):
+    left, right = graph.op("Neg", "x"), graph.op("Relu", "x")
+    outputs = graph.op("Add", left, on_cpu(graph, right)), graph.op("Mul", right, on_cpu(graph, left))
+    assert partition_sizes(graph.assert_matches_cpu(*outputs, fallback=True)) == [2, 2]
+
+
+def test_cpu_nodes_at_the_edges_leave_one_partition(graph):
+    inner = graph.op("Add", graph.op("Neg", "x"), on_cpu(graph, "x"))
+    assert partition_sizes(graph.assert_matches_cpu(on_cpu(graph, inner), inner, "x", fallback=True)) == [2]
+
+
+def test_sequences_stay_with_the_runtime(graph):
+    sequence = graph.op("SequenceConstruct", graph.op("Neg", "x"), graph.op("Relu", "x"))
+    session = graph.assert_matches_cpu(graph.op("Neg", graph.op("SequenceAt", sequence, 1)), fallback=True)
+    assert declined_ops(session) == ["SequenceAt", "SequenceConstruct"]
+
+
+def test_strings_stay_with_the_runtime():
+    graph = Graph({"x": normal(3), "words": np.array(["a", "b"], object)})
+    session = graph.assert_matches_cpu(graph.op("Neg", "x"), graph.op("Gather", "words", [1]), fallback=True)
+    assert declined_ops(session) == ["Gather"]
+
+
+def test_loop_body_reads_outer_values_and_constants():
+    graph = Graph({"x": normal(300), "trips": 3}, {"x": normal(300), "trips": 0})
+    captured, weight = graph.op("Neg", "x"), graph.constant(normal(300))
+    body = graph.child()
+    body.input("trip", np.int64, [])
+    go_on, total = body.input("go_on", bool, []), body.input("total", np.float32, [300])
+    step = body.body(go_on, body.op("Add", body.op("Mul", total, weight), captured))
+    # Only the capture leads from the first partition to the Loop.
+    looped = graph.op("Loop", "trips", True, "x", body=step)
+    session = graph.assert_matches_cpu(graph.op("Add", looped, captured), fallback=True)
+    assert partition_sizes(session) == [1, 1, 2]
+    assert declined_ops(session) == ["Loop"]
+
+
+def test_if_branches():
+    graph = Graph({"x": normal(4), "flag": True}, {"x": normal(4), "flag": False})
+    captured, weight = graph.op("Neg", "x"), graph.constant(normal(4))
+    then, otherwise = graph.child(), graph.child()
+    chosen = graph.op(
+        "If",
+        "flag",
+        then_branch=then.body(then.op("Add", captured, weight)),
+        else_branch=otherwise.body(otherwise.op("Mul", captured, normal(4))),
+    )
+    assert set(declined_ops(graph.assert_matches_cpu(graph.op("Add", chosen, captured), fallback=True))) <= {"If"}
+
+
+def test_node_whose_result_nobody_reads(graph):
+    graph.op("Relu", "x")
+    graph.assert_matches_cpu(on_cpu(graph, "x"), fallback=True, optimize=False)
+
+
+def test_inlined_function_is_not_reported(graph, capfd):
+    model = graph.model(graph.op("Flip", "x", domain="local"))
+    flip = onnx.helper.make_node("Neg", ["a"], ["b"])
+    model.functions.append(onnx.helper.make_function("local", "Flip", ["a"], ["b"], [flip], model.opset_import[:1]))
+    assert declined_ops(assert_model_matches_cpu(model, *graph.feeds)) == []
+    assert "fall" not in capfd.readouterr().err
+
+
+def test_one_warning_at_load(graph, capfd):
+    value = "x"
+    for name in ("first", "second"):
+        value = graph.op("Neg", on_cpu(graph, value, name))
+    session = Session(graph.model(value), fallback=True)
+    log = capfd.readouterr().err
+    assert log.count("2 nodes fall back") == 1
+    assert "Scaler 'first'" in log
+    session.run(None, graph.feeds[0])
+    assert "fall back" not in capfd.readouterr().err
+
+
+def test_warning_when_nothing_is_claimed(capfd):
+    session = Session(only_cpu(), fallback=True)
+    assert capfd.readouterr().err.count("1 node falls back") == 1
+    assert partition_sizes(session) == []
+
+
+def test_no_warning_without_fallback(capfd):
+    Session(negation(), fallback=True)
+    assert "Vulkan provider" not in capfd.readouterr().err
+
+
+def test_disabled_fallback_refuses_and_the_log_says_why(capfd):
+    with pytest.raises(PROVIDER_ERRORS, match="fallback to CPU EP has been explicitly disabled"):
+        Session(only_cpu())
+    assert "Scaler 'lonely'" in capfd.readouterr().err
