@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 from numpy.typing import NDArray
@@ -15,6 +16,14 @@ _WARM_UP_CALLS = 3
 
 def available() -> bool:
     return bool(torch.cuda.is_available())
+
+
+def _masks_only_when_given() -> Any:
+    """Makes transformers take one path in the warm-up and the capture.
+
+    Left alone, it drops a mask of ones outside a capture and invents one inside, which rules out flash attention.
+    """
+    return mock.patch("transformers.masking_utils.is_tracing", lambda mask=None: mask is not None, create=True)
 
 
 def capture(module: Any, feeds: Feeds, dtype: str) -> Callable[[], NDArray[Any]]:
@@ -33,7 +42,7 @@ def capture(module: Any, feeds: Feeds, dtype: str) -> Callable[[], NDArray[Any]]
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     graph = torch.cuda.CUDAGraph()
-    with torch.no_grad():
+    with torch.no_grad(), _masks_only_when_given():
         with torch.cuda.stream(stream):
             for _ in range(_WARM_UP_CALLS):
                 forward()

@@ -112,10 +112,9 @@ def _calibrated(module: Any, size: int, residual_norms: list[Any]) -> Network:
             layer.momentum = 1.0
             layer.weight.uniform_(0.6, 1.2)
             # With every ReLU centred on its kink, each layer would amplify rounding errors.
-            layer.bias.normal_(1.0, 0.3)
+            layer.bias.normal_(0.5, 0.3)
         elif isinstance(layer, torch.nn.Linear):
-            # Rows that sum to zero ignore what all features have in common, so the logits depend on the image.
-            layer.weight.normal_(0, layer.in_features**-0.5).sub_(layer.weight.mean(1, keepdim=True))
+            layer.weight.normal_(0, layer.in_features**-0.5)
             layer.bias.normal_(0, 0.1)
     for norm in residual_norms:
         norm.weight.mul_(0.3)

@@ -1,5 +1,7 @@
 # Writes OUTPUT, a C++ file that holds the text of each file in the list SHADERS under its bare name.
 
+cmake_minimum_required(VERSION 3.25)
+
 set(names "")
 set(entries "")
 foreach(path IN LISTS SHADERS)

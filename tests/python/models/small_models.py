@@ -42,7 +42,16 @@ def _variants():
             yield variant(opsets[0], "float32", False)
 
 
-VARIANTS = list(_variants())
+def _is_valid_onnx(variant):
+    """TorchScript makes masked float16 sdpa return float32, and no provider loads the LayerNormalization after it."""
+    return (variant.exporter, variant.attention, variant.dtype) != (
+        "torchscript",
+        "sdpa",
+        "float16",
+    ) or variant.opset < 17
+
+
+VARIANTS = list(filter(_is_valid_onnx, _variants()))
 
 
 @functools.cache
