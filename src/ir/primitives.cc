@@ -1,0 +1,38 @@
+#include "ir/primitives.h"
+
+#include <utility>
+
+namespace ortvk::ir {
+
+Expr identity_of(Reduction reduction, DType type) {
+  if (reduction == Reduction::kMax) return constant(type, lowest(type));
+  if (reduction == Reduction::kMin) return constant(type, highest(type));
+  return cast(reduction == Reduction::kSum ? 0 : 1, type);
+}
+
+Expr combine(Reduction reduction, const Expr& a, const Expr& b) {
+  if (reduction == Reduction::kMax) return maximum(a, b);
+  if (reduction == Reduction::kMin) return minimum(a, b);
+  return reduction == Reduction::kSum ? a + b : a * b;
+}
+
+ProductAxes axes_of(const Product& product, const Shape& shape) {
+  ProductAxes axes;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis].is(1)) continue;
+    const bool in_a = product.a.dependence().on_axis(axis);
+    const bool in_b = product.b.dependence().on_axis(axis);
+    (in_b ? (in_a ? axes.batch : axes.columns) : axes.rows).push_back(axis);
+  }
+  axes.swapped = !axes.rows.empty() && !axes.columns.empty() && axes.rows.back() > axes.columns.back();
+  if (axes.swapped) std::swap(axes.rows, axes.columns);
+  return axes;
+}
+
+bool is_thin(const ProductAxes& axes, const Shape& shape) {
+  constexpr int64_t kMostColumns = 4;
+  const Size columns = product(permuted(shape, axes.columns));
+  return columns.is_constant() && columns.offset() <= kMostColumns;
+}
+
+}  // namespace ortvk::ir

@@ -1,0 +1,90 @@
+// The few kinds of computation that every operator is lowered to.
+//
+// A node yields one dense row-major tensor. Its `result` expression gives the element at the loop axes 0 to rank - 1.
+// A primitive may add loop axes after those, and hands what it computes to `result` as locals.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+#include "ir/shape.h"
+
+namespace ortvk::ir {
+
+/// A tensor that each run supplies.
+struct Input {
+  size_t index = 0;
+};
+
+/// A weight, known by the hash of its contents or of the computation that made it.
+struct Constant {
+  Hash key;
+};
+
+/// Nothing but `result`: elementwise work, and every way of moving elements, from a transpose to a gather.
+struct Map {};
+
+enum class Reduction : uint8_t { kSum, kProduct, kMax, kMin };
+
+/// Local 0 is `term` reduced over further axes of the given extents. Pooling is this too.
+struct Reduce {
+  Reduction reduction = Reduction::kSum;
+  Shape extents;
+  Expr term;
+};
+
+/// Norms and softmax. The first `row_rank` axes name a row, and local i is stage i's term reduced over that row.
+/// A term may use the locals of earlier stages.
+struct Rows {
+  struct Stage {
+    Reduction reduction = Reduction::kSum;
+    Expr term;
+  };
+
+  size_t row_rank = 0;
+  std::vector<Stage> stages;
+};
+
+/// Local 0 is the sum of `a * b` over further axes: a matrix product, or with windowed loads a convolution.
+struct Product {
+  Shape extents;
+  Expr a;
+  Expr b;
+  bool half = false;  ///< Whether the operands may be rounded to float16.
+};
+
+/// Local 0 is `softmax(score(query . key)) . value`. The node's shape is [batch..., queries, value features]; axis
+/// `rank` runs over the keys and axis `rank + 1` over the features of a query and a key.
+struct Attention {
+  Size keys;
+  int64_t features = 0;
+  Expr query;
+  Expr key;
+  Expr value;
+  Expr score;                  ///< Scales and masks local 0, the dot product of a query and a key.
+  bool zero_nan_rows = false;  ///< Whether a query whose weights are NaN, as when all is masked, gives zeros.
+  bool half = false;           ///< As for `Product`.
+};
+
+using Primitive = std::variant<Input, Constant, Map, Reduce, Rows, Product, Attention>;
+
+/// What reducing nothing gives.
+Expr identity_of(Reduction reduction, DType type);
+Expr combine(Reduction reduction, const Expr& a, const Expr& b);
+
+/// The part that each of a product's output axes plays in the matrix product. Axes of extent 1 play none.
+struct ProductAxes {
+  std::vector<size_t> batch;
+  std::vector<size_t> rows;
+  std::vector<size_t> columns;  ///< They hold the innermost axis, unless that is a batch axis.
+  bool swapped = false;         ///< Whether the rows are `b`'s and the columns `a`'s.
+};
+ProductAxes axes_of(const Product& product, const Shape& shape);
+
+/// Whether there are too few columns to fill a tile, as in a depthwise convolution.
+bool is_thin(const ProductAxes& axes, const Shape& shape);
+
+}  // namespace ortvk::ir

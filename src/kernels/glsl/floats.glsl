@@ -1,0 +1,138 @@
+// The operations on floats, made to hold over the whole range where Vulkan promises less.
+
+#define INFINITY uintBitsToFloat(0x7F800000u)
+#define NOT_A_NUMBER uintBitsToFloat(0x7FC00000u)
+
+#define ANY_FLOAT(T)                                                                      \
+  T op_abs(T x) { return abs(x); }                                                        \
+  T op_floor(T x) { return floor(x); }                                                    \
+  T op_ceil(T x) { return ceil(x); }                                                      \
+  T op_round_even(T x) { return roundEven(x); }                                           \
+  T op_trunc(T x) { return trunc(x); }                                                    \
+  bool op_is_nan(T x) { return isnan(x); }                                                \
+  bool op_is_inf(T x) { return isinf(x); }                                                \
+  T op_min(T a, T b) { return a < b || isnan(a) ? a : b; }                                \
+  T op_max(T a, T b) { return a > b || isnan(a) ? a : b; }                                \
+  T op_reciprocal(T x) { return T(1) / x; }                                               \
+  T op_rsqrt(T x) { return inversesqrt(x); }                                              \
+  /* Division and square roots may be a few units off. One Newton step makes whole results exact. */ \
+  T op_divide(T a, T b) {                                                                 \
+    precise const T rough = a / b;                                                        \
+    precise const T correction = fma(-rough, b, a) / b;                                   \
+    return abs(correction) < abs(rough) ? rough + correction : rough;                     \
+  }                                                                                       \
+  T op_sqrt(T x) {                                                                        \
+    precise const T rough = sqrt(x);                                                      \
+    precise const T correction = fma(-rough, rough, x) / (rough + rough);                 \
+    return abs(correction) < rough ? rough + correction : rough;                          \
+  }                                                                                       \
+  /* Long division by doubling, in which every subtraction is exact. */                   \
+  T op_remainder(T a, T b) {                                                              \
+    if (isnan(a) || isinf(a) || isnan(b) || b == T(0)) return T(NOT_A_NUMBER);            \
+    precise T rest = abs(a);                                                              \
+    T multiple = abs(b);                                                                  \
+    while (multiple <= rest * T(0.5)) multiple *= T(2);                                   \
+    for (; multiple >= abs(b) && !isinf(b); multiple *= T(0.5)) {                         \
+      if (rest >= multiple) rest -= multiple;                                             \
+    }                                                                                     \
+    return a < T(0) ? -rest : rest;                                                       \
+  }
+
+ANY_FLOAT(float)
+#if USES_FLOAT64
+ANY_FLOAT(double)
+#endif
+
+float with_sign_of(float magnitude, float x) {
+  return uintBitsToFloat(floatBitsToUint(magnitude) | floatBitsToUint(x) & 0x80000000u);
+}
+
+float op_exp(float x) { return exp(x); }
+
+float op_expm1(float x) {
+  const float series = x + x * x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720)))));
+  return abs(x) < 0.25 ? series : exp(x) - 1.0;
+}
+
+// log(1 + x) as twice the series of atanh(x / (2 + x)), for |x| up to about a half.
+float log1p_near_zero(float x) {
+  const float s = x / (2.0 + x);
+  const float t = s * s;
+  return 2.0 * s * (1.0 + t * (1.0 / 3 + t * (1.0 / 5 + t * (1.0 / 7 + t * (1.0 / 9 + t * (1.0 / 11))))));
+}
+
+// Near 1 the built-in logarithm is only bounded in absolute error.
+float op_log(float x) {
+  if (!(x > 0.0)) return x == 0.0 ? -INFINITY : NOT_A_NUMBER;
+  return x > 0.6 && x < 1.6 ? log1p_near_zero(x - 1.0) : log(x);
+}
+
+float op_log1p(float x) { return x > -0.4 && x < 0.6 ? log1p_near_zero(x) : op_log(1.0 + x); }
+
+// Small whole exponents multiply, so that whole powers stay whole.
+float op_pow(float base, float exponent) {
+  const bool whole = exponent == trunc(exponent);
+  if (whole && abs(exponent) <= 128.0) {
+    float power = 1.0;
+    for (int rest = int(abs(exponent)); rest != 0; rest >>= 1, base *= base) {
+      if ((rest & 1) != 0) power *= base;
+    }
+    return exponent < 0.0 ? op_divide(1.0, power) : power;
+  }
+  if (base == 1.0 || (base == -1.0 && isinf(exponent))) return 1.0;
+  if (base < 0.0 && !whole && !isinf(base)) return NOT_A_NUMBER;
+  const float magnitude = exp(exponent * op_log(abs(base)));
+  return whole && fract(exponent * 0.5) == 0.5 ? with_sign_of(magnitude, base) : magnitude;
+}
+
+float op_tanh(float x) {
+  const float grown = op_expm1(2.0 * min(abs(x), 10.0));
+  return isnan(x) ? x : with_sign_of(abs(x) > 9.0 ? 1.0 : grown / (grown + 2.0), x);
+}
+
+// Abramowitz and Stegun's formula 7.1.26, and near zero, where that loses relative accuracy, the Taylor series.
+float op_erf(float x) {
+  const float square = x * x;
+  const float t = 1.0 / (1.0 + 0.3275911 * abs(x));
+  const float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+  const float series = x * (1.128379167 + square * (-0.376126389 + square * (0.112837917 - square * 0.026866171)));
+  return abs(x) < 0.25 ? series : with_sign_of(1.0 - tail * exp(-square), x);
+}
+
+// The sine of x + quarter_turns * pi / 2. The angle is reduced in fixed point, by the 64 bits of 2 / pi that matter at
+// its exponent, since the built-in functions hold only on [-pi, pi].
+float turned_sine(float x, uint quarter_turns) {
+  if (isnan(x) || isinf(x)) return NOT_A_NUMBER;
+  float angle = abs(x);
+  if (angle > 0.785398) {
+    const uint kTwoOverPi[7] = {0u, 0xA2F9836Eu, 0x4E441529u, 0xFC2757D1u, 0xF534DDC0u, 0xDB629599u, 0x3C439041u};
+    const uint first_bit = (floatBitsToUint(angle) >> 23) - 120u;
+    const uint word = first_bit / 32u;
+    const uint shift = first_bit % 32u;
+    const uint64_t window = packUint2x32(uvec2(kTwoOverPi[word + 1u], kTwoOverPi[word])) << shift |
+                            uint64_t(kTwoOverPi[word + 2u]) << shift >> 32;
+    const uint64_t turns = uint64_t(floatBitsToUint(angle) & 0x7FFFFFu | 0x800000u) * window;
+    const uint nearest = uint(turns + (1ul << 61) >> 62);
+    angle = float(int64_t(turns << 2)) * (1.57079632679 / 18446744073709551616.0);
+    quarter_turns += x < 0.0 ? -nearest : nearest;
+  }
+  angle = x < 0.0 ? -angle : angle;
+  const float t = angle * angle;
+  const float sine = angle + angle * t * (-1.0 / 6 + t * (1.0 / 120 + t * (-1.0 / 5040 + t * (1.0 / 362880))));
+  const float cosine = 1.0 + t * (-0.5 + t * (1.0 / 24 + t * (-1.0 / 720 + t * (1.0 / 40320 - t / 3628800))));
+  const float value = (quarter_turns & 1u) == 0u ? sine : cosine;
+  return (quarter_turns & 2u) == 0u ? value : -value;
+}
+
+float op_sin(float x) { return turned_sine(x, 0u); }
+float op_cos(float x) { return turned_sine(x, 1u); }
+
+// The argument is brought within tan(pi / 8) of zero, where the Taylor series is short.
+float op_atan(float x) {
+  const float a = abs(x);
+  const float offset = a > 2.41421356 ? 1.57079633 : (a > 0.41421356 ? 0.78539816 : 0.0);
+  const float s = a > 2.41421356 ? -1.0 / a : (a > 0.41421356 ? (a - 1.0) / (a + 1.0) : a);
+  float series = 0.0;
+  UNROLL(i, 8) series = 1.0 / float(15 - 2 * i) - s * s * series;
+  return with_sign_of(offset + s * series, x);
+}

@@ -1,0 +1,81 @@
+// What every shader starts with: extensions, parameters, its place in the grid, and the libraries of fused expressions.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_shader_8bit_storage : require
+#extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#extension GL_EXT_spirv_intrinsics : require
+#if SUBGROUP_SIZE
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#endif
+#if USES_FLOAT64
+#extension GL_EXT_shader_explicit_arithmetic_types_float64 : require
+#endif
+
+#if KEEPS_FLOAT_SPECIALS
+// SignedZeroInfNanPreserve for float32.
+spirv_execution_mode(capabilities = [4466], 4461, 32);
+#endif
+#if CONVERTS_HALVES
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+// RoundingModeRTE for float16.
+spirv_execution_mode(capabilities = [4467], 4462, 16);
+#endif
+
+#define UNROLL(i, count) [[unroll]] for (int i = 0; i < (count); ++i)
+
+layout(local_size_x = THREADS) in;
+
+struct Parameters {
+  uint64_t addresses[BUFFER_COUNT];
+#if WIDE_COUNT
+  uint64_t wide[WIDE_COUNT];
+#endif
+#if NARROW_COUNT
+  int narrow[NARROW_COUNT];
+#endif
+};
+
+#if 8 * (BUFFER_COUNT + WIDE_COUNT) + 4 * NARROW_COUNT <= PUSH_CONSTANT_BYTES
+layout(push_constant) uniform Pushed { Parameters parameters; };
+#else
+layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer Spilled { Parameters values; };
+layout(push_constant) uniform Pushed { Spilled spilled; };
+#define parameters spilled.values
+#endif
+
+layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer TableEntry { uint64_t address; };
+
+uint64_t buffers[BUFFER_COUNT];
+
+// Workgroups are numbered along one line, which the host folds into two dimensions when it is too long for one.
+int group_index() { return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x); }
+
+// Threads that are neighbours by this number share a subgroup.
+int thread_index() {
+#if SUBGROUP_SIZE
+  return int(gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID);
+#else
+  return int(gl_LocalInvocationIndex);
+#endif
+}
+
+// Finds the buffers, and returns whether this workgroup has work. The address of a tensor that changes from run to
+// run is odd, and leads to the table entry that holds the real one.
+bool enter() {
+  UNROLL(i, BUFFER_COUNT) {
+    const uint64_t address = parameters.addresses[i];
+    buffers[i] = (uint(address) & 1u) == 0u ? address : TableEntry(address - 1ul).address;
+  }
+  return group_index() < GROUPS;
+}
+
+int quotient(int a, int b) { return int(uint(a) / uint(b)); }
+int modulo(int a, int b) { return int(uint(a) % uint(b)); }
+int floor_quotient(int a, int b) { return a >= 0 ? quotient(a, b) : ~quotient(~a, b); }
+int floor_modulo(int a, int b) { return a - floor_quotient(a, b) * b; }
+
+#include "memory.glsl"
+#include "integers.glsl"
+#include "floats.glsl"

@@ -1,0 +1,34 @@
+#include "kernels/kernel.h"
+
+#include "ir/error.h"
+#include "kernels/families.h"
+
+namespace ortvk::kernels {
+
+std::vector<uint32_t> Dispatch::scalars(ir::Evaluator& sizes) const {
+  std::vector<uint32_t> words;
+  for (const ir::Expr& parameter : wide) {
+    const auto value = static_cast<uint64_t>(sizes.evaluate(parameter).integer);
+    words.insert(words.end(), {static_cast<uint32_t>(value), static_cast<uint32_t>(value >> 32U)});
+  }
+  for (const ir::Expr& parameter : narrow) {
+    ir::Scalar value = sizes.evaluate(parameter);
+    if (parameter.type() == ir::DType::kF32) value = bitcast(value, ir::DType::kF32, ir::DType::kU32);
+    if (parameter.type() == ir::DType::kI64 && value.integer != static_cast<int32_t>(value.integer)) {
+      fail("the size or offset ", value.integer, " is beyond the limit of ", ir::kMaxElements);
+    }
+    words.push_back(static_cast<uint32_t>(value.integer));
+  }
+  return words;
+}
+
+std::unique_ptr<Kernel> make_kernel(const Target& target) {
+  const ir::Node& node = target.node();
+  if (node.is<ir::Reduce>()) return make_reduce(target, std::get<ir::Reduce>(node.op));
+  if (node.is<ir::Rows>()) return make_rows(target);
+  if (node.is<ir::Product>()) return make_product(target);
+  if (node.is<ir::Attention>()) return make_attention(target);
+  return make_map(target);
+}
+
+}  // namespace ortvk::kernels

@@ -1,0 +1,44 @@
+// The tiles that a product can be cut into on a device, and the choice among them.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "gpu/traits.h"
+#include "ir/size.h"
+
+namespace ortvk::kernels {
+
+struct Tile {
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+  int threads = 0;
+  int down = 0;      ///< What one subgroup holds in matrices, or one thread in blocks of 4 x 4.
+  int across = 0;
+  int prefetch = 1;  ///< Steps whose loads are under way at once.
+};
+
+struct ProductSizes {
+  int64_t batches = 1;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+};
+
+struct TileChoice {
+  size_t tile = 0;
+  bool split = false;  ///< Whether several workgroups share each tile's sum.
+};
+
+/// Those that fit the device, largest first. Never empty.
+std::vector<Tile> portable_tiles(const gpu::Traits& traits, int64_t element_bytes);
+/// Empty if the device has no cooperative matrices.
+std::vector<Tile> matrix_tiles(const gpu::Traits& traits);
+
+TileChoice choose_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes, const gpu::Traits& traits);
+
+/// How many steps each workgroup takes when the sum is split.
+ir::Size steps_in_part(const ir::Size& tiles, const ir::Size& steps, const gpu::Traits& traits);
+
+}  // namespace ortvk::kernels

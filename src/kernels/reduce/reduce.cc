@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <utility>
+
+#include "ir/error.h"
+#include "ir/rewrite.h"
+#include "kernels/body.h"
+#include "kernels/families.h"
+#include "kernels/indexing.h"
+#include "kernels/syntax.h"
+
+namespace ortvk::kernels {
+
+using ir::DType;
+using ir::Expr;
+using ir::Size;
+
+namespace {
+
+/// Threads that keep one compute unit's memory requests in flight.
+constexpr int64_t kThreadsPerUnit = 512;
+/// A thread's share of the terms below which more threads cost more than they save.
+constexpr int64_t kFewTerms = 16;
+constexpr int64_t kMostUnrolledTerms = 25;
+constexpr int64_t kMostParts = 1024;
+
+/// Narrow integers and bool are reduced in 32 bits.
+DType total_type(DType type) {
+  if (is_float(type) || bits(type) >= 32) return type;
+  return is_signed_integer(type) ? DType::kI32 : DType::kU32;
+}
+
+class ReduceKernel final : public Kernel {
+ public:
+  ReduceKernel(const Target& target, ir::Reduce reduce)
+      : target_(target), node_(target.node()), reduce_(std::move(reduce)), type_(total_type(reduce_.term.type())) {
+    const size_t rank = node_.shape.size();
+    const size_t inner_term = innermost(reduce_.extents);
+    const size_t inner_output = innermost(node_.shape);
+    const Size terms = ir::product(reduce_.extents);
+    along_terms_ = inner_term < reduce_.extents.size() && runs_along(target, reduce_.term, rank + inner_term);
+    if (along_terms_) {
+      term_width_ = width_dividing(reduce_.extents[inner_term], natural_width(target));
+    } else if (inner_output < rank) {
+      output_width_ = width_dividing(node_.shape[inner_output], natural_width(target));
+    }
+    chunks_ = ir::product(node_.shape) / output_width_;
+    terms_ = terms / term_width_;
+    threads_ = std::min(256, target.traits.max_invocations);
+  }
+
+  /// Lets the term load from the workspace.
+  void read_workspace(Storage storage) { workspace_ = std::move(storage); }
+
+  /// The number of lanes, negated if the terms are also split among workgroups.
+  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
+    const int64_t chunks = sizes.evaluate(chunks_);
+    const int64_t terms = sizes.evaluate(terms_);
+    int lanes = along_terms_ && terms > 2 * kFewTerms ? 32 : 1;
+    const auto is_underused = [&] { return chunks * lanes < wanted_threads() && terms > lanes * kFewTerms; };
+    if (lanes == 1 && is_underused()) lanes = 8;
+    // Where outputs are neighbours in memory, a workgroup should keep a few of them side by side.
+    if (lanes == 8 && is_underused()) lanes = 32;
+    if (is_underused() && (along_terms_ || chunks < 4)) lanes = threads_;
+    return is_underused() && terms > kFewTerms * 4 * lanes ? -lanes : lanes;
+  }
+
+  [[nodiscard]] Variant build(int choice) const override {
+    const int lanes = std::abs(choice);
+    const Size blocks = ceil_div(chunks_, threads_ / lanes);
+    Size parts = 1;
+    if (choice < 0) {
+      const Size useful = min(terms_ / (kFewTerms * lanes), kMostParts);
+      parts = max(min(ceil_div(Size(wanted_threads() / threads_), max(blocks, 1)), useful), 1);
+    }
+    const Size elements = ir::product(node_.shape);
+    ShaderBuilder shader(target_, "reduce.comp", threads_);
+    if (lanes > 1 && bits(type_) == 32) shader.use_subgroups();
+    shader.set_workspace(choice < 0 ? Storage{type_, {parts, elements}} : workspace_);
+    shader.note_type(type_);
+    shader.define("TOTAL", glsl_type(type_));
+    shader.define("REDUCTION", static_cast<int>(reduce_.reduction));
+    shader.define("IDENTITY", glsl_constant(type_, cast(identity_of(reduce_.reduction, reduce_.term.type()), type_)->constant));
+    shader.define("LANES", lanes);
+    shader.define("LANE_STRIDE", along_terms_ ? 1 : threads_ / lanes);
+    shader.define("OUTPUT_WIDTH", output_width_);
+    shader.define("CHUNKS", chunks_);
+    shader.define("TERMS", terms_);
+    shader.define("PARTS", parts);
+    shader.define("UNROLLED", parts.is(1) && terms_.is_constant() && terms_.offset() <= kMostUnrolledTerms * lanes);
+    write_accumulate(shader);
+    write_store(shader, parts, choice < 0);
+
+    const Size flops = elements * ir::product(reduce_.extents) * (node_.is<ir::Product>() ? 2 : 1);
+    Variant variant{{shader.finish(cat("reduce ", lanes, " lanes", choice < 0 ? " split" : ""), blocks * parts, flops)}};
+    if (choice < 0) {
+      variant.dispatches.push_back(merge_parts(target_, reduce_.reduction, type_, parts));
+      variant.workspace_bytes = parts * elements * byte_size(type_, 1);
+    }
+    return variant;
+  }
+
+ private:
+  [[nodiscard]] int64_t wanted_threads() const { return target_.traits.compute_units * kThreadsPerUnit; }
+
+  void write_accumulate(ShaderBuilder& shader) const {
+    Body body(shader, "accumulate");
+    const Size chunk = body.index("chunk", chunks_);
+    const Size term = body.index("term", terms_);
+    for (int64_t output = 0; output < output_width_; ++output) {
+      const std::string name = cat("totals[", output, "]");
+      const ir::Index outer = ir::unflatten(chunk * output_width_ + output, node_.shape);
+      Expr total = body.variable(name, type_);
+      for (int64_t lane = 0; lane < term_width_; ++lane) {
+        const ir::Index axes = ir::joined(outer, ir::unflatten(term * term_width_ + lane, reduce_.extents));
+        total = combine(reduce_.reduction, total, cast(instantiate(reduce_.term, axes), type_));
+      }
+      body.assign(name, total);
+    }
+    body.finish();
+  }
+
+  void write_store(ShaderBuilder& shader, const Size& parts, bool partial) const {
+    Body body(shader, "store");
+    const Size chunk = body.index("chunk", chunks_);
+    const Size part = body.index("part", parts);
+    for (int64_t output = 0; output < output_width_; ++output) {
+      const Size position = chunk * output_width_ + output;
+      const Expr total = body.variable(cat("totals[", output, "]"), type_);
+      if (partial) {
+        body.store(kWorkspace, part * ir::product(node_.shape) + position, total);
+      } else {
+        body.store(target_.value, position, epilogue(target_, ir::unflatten(position, node_.shape), total));
+      }
+    }
+    body.finish();
+  }
+
+  Target target_;
+  const ir::Node& node_;
+  ir::Reduce reduce_;
+  DType type_;
+  Storage workspace_;
+  bool along_terms_ = false;
+  int64_t term_width_ = 1;
+  int64_t output_width_ = 1;
+  Size chunks_;
+  Size terms_;
+  int threads_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_reduce(const Target& target, ir::Reduce reduce) {
+  return std::make_unique<ReduceKernel>(target, std::move(reduce));
+}
+
+Dispatch merge_parts(const Target& target, ir::Reduction reduction, DType type, const Size& parts) {
+  const ir::Shape& shape = target.node().shape;
+  const Size position = ir::flatten(ir::axes_over(shape), shape);
+  ReduceKernel merge(target, {reduction, {parts}, ir::load(kWorkspace, type, {Size::axis(shape.size(), parts), position})});
+  merge.read_workspace({type, {parts, ir::product(shape)}});
+  // A product has few parts and many outputs; a reduction is split only when it has few outputs.
+  Dispatch dispatch = std::move(merge.build(target.node().is<ir::Product>() ? 1 : 32).dispatches.front());
+  dispatch.label = "reduce parts";
+  dispatch.flops = 0;
+  return dispatch;
+}
+
+}  // namespace ortvk::kernels

@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include "ir/error.h"
+#include "ir/rewrite.h"
+#include "kernels/body.h"
+#include "kernels/families.h"
+#include "kernels/indexing.h"
+
+namespace ortvk::kernels {
+
+using ir::DType;
+using ir::Expr;
+using ir::Size;
+
+namespace {
+
+/// Registers that a thread may spend on its share of a row.
+constexpr int64_t kMostKeptElements = 32;
+
+/// The largest part of the first stage's term that the result needs too, or else zero.
+Expr shared_element(const ir::Rows& rows, const Expr& result) {
+  ir::HashSet in_result;
+  ir::visit(result, [&](const Expr& part) { in_result.insert(part.hash()); });
+  Expr shared = cast(0, DType::kF32);
+  ir::visit(rows.stages.front().term, [&](const Expr& part) {
+    if (part.type() == DType::kF32 && part.dependence().memory && in_result.contains(part.hash())) shared = part;
+  });
+  return shared;
+}
+
+class RowsKernel final : public Kernel {
+ public:
+  explicit RowsKernel(const Target& target)
+      : target_(target),
+        node_(target.node()),
+        rows_(std::get<ir::Rows>(node_.op)),
+        element_(shared_element(rows_, node_.result)) {
+    const auto row_shape = std::span(node_.shape).subspan(rows_.row_rank);
+    const size_t inner = innermost(row_shape);
+    width_ = inner < row_shape.size() ? width_dividing(row_shape[inner], natural_width(target)) : 1;
+    count_ = ir::product(std::span(node_.shape).first(rows_.row_rank));
+    chunks_ = ir::product(row_shape) / width_;
+  }
+
+  /// The number of lanes.
+  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
+    const int64_t chunks = sizes.evaluate(chunks_);
+    if (chunks_.is_constant() && chunks <= 16) return chunks <= 2 ? 1 : 8;
+    if (chunks * width_ <= 32 * kMostKeptElements) return 32;
+    const int most = chunks * width_ <= 128 * kMostKeptElements ? 128 : 512;
+    return std::min(most, target_.traits.max_invocations >= 512 ? 512 : 128);
+  }
+
+  [[nodiscard]] Variant build(int lanes) const override {
+    const int threads = std::max(lanes, 128);
+    const Size rounds = ceil_div(chunks_, lanes);
+    ShaderBuilder shader(target_, "rows.comp", threads);
+    shader.use_subgroups();
+    std::string reductions;
+    for (const auto& stage : rows_.stages) reductions += cat(static_cast<int>(stage.reduction), ",");
+    shader.define("REDUCTIONS", reductions);
+    shader.define("STAGES", rows_.stages.size());
+    shader.define("TOTAL", "float");
+    shader.define("LANES", lanes);
+    shader.define("LANE_STRIDE", 1);
+    shader.define("WIDTH", width_);
+    shader.define("ROWS", count_);
+    shader.define("CHUNKS", chunks_);
+    shader.define("KEPT_CHUNKS", rounds.is_constant() && rounds.offset() * width_ <= kMostKeptElements ? rounds : 0);
+
+    write(shader, "load", [&](Body& body, const Lane& lane) {
+      body.assign(cat("elements[", lane.number, "]"), instantiate(element_, lane.index));
+    });
+    write(shader, "terms", [&](Body& body, const Lane& lane) {
+      for (size_t i = 0; i < rows_.stages.size(); ++i) {
+        body.assign(cat("terms[", i, "][", lane.number, "]"), at(body, lane, rows_.stages[i].term));
+      }
+    });
+    write(shader, "store", [&](Body& body, const Lane& lane) {
+      body.store(target_.value, ir::flatten(lane.index, node_.shape), at(body, lane, node_.result));
+    });
+    const Size flops = ir::product(node_.shape) * (2 * rows_.stages.size() + 2);
+    return {{shader.finish(cat("rows ", lanes, " lanes"), ceil_div(count_, threads / lanes), flops)}};
+  }
+
+ private:
+  /// One element of a chunk.
+  struct Lane {
+    int64_t number;
+    ir::Index index;
+    std::vector<Expr> totals;
+  };
+
+  void write(ShaderBuilder& shader, const char* name, const std::function<void(Body&, const Lane&)>& fill) const {
+    Body body(shader, name);
+    const ir::Index row = ir::unflatten(body.index("row", count_), std::span(node_.shape).first(rows_.row_rank));
+    const Size first = body.index("chunk", chunks_) * width_;
+    std::vector<Expr> totals;
+    for (size_t i = 0; i < rows_.stages.size(); ++i) totals.push_back(body.variable(cat("totals[", i, "]"), DType::kF32));
+    for (int64_t lane = 0; lane < width_; ++lane) {
+      fill(body, {lane, ir::joined(row, ir::unflatten(first + lane, std::span(node_.shape).subspan(rows_.row_rank))), totals});
+    }
+    body.finish();
+  }
+
+  [[nodiscard]] Expr at(Body& body, const Lane& lane, const Expr& expr) const {
+    const Expr kept = body.variable(cat("elements[", lane.number, "]"), DType::kF32);
+    return instantiate(element_.is(0) ? expr : ir::replace(expr, element_, kept), lane.index, lane.totals);
+  }
+
+  Target target_;
+  const ir::Node& node_;
+  const ir::Rows& rows_;
+  Expr element_;
+  int64_t width_ = 1;
+  Size count_;
+  Size chunks_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_rows(const Target& target) { return std::make_unique<RowsKernel>(target); }
+
+}  // namespace ortvk::kernels

@@ -1,0 +1,111 @@
+#include "kernels/shader_builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/error.h"
+#include "kernels/shader_files.h"
+#include "kernels/syntax.h"
+
+namespace ortvk::kernels {
+namespace {
+
+size_t slot_of(std::vector<ir::Expr>& parameters, const ir::Expr& value) {
+  const auto found = std::find_if(parameters.begin(), parameters.end(), [&](const auto& x) { return same(x, value); });
+  if (found != parameters.end()) return static_cast<size_t>(found - parameters.begin());
+  parameters.push_back(value);
+  return parameters.size() - 1;
+}
+
+}  // namespace
+
+ShaderBuilder::ShaderBuilder(const Target& target, std::string file, int threads)
+    : target_(target), file_(std::move(file)), threads_(threads) {}
+
+void ShaderBuilder::define(std::string_view name, const std::string& text) {
+  defines_ += cat("#define ", name, " ", text, "\n");
+}
+
+Storage ShaderBuilder::storage_of(ir::ValueId value) const {
+  return value == kWorkspace ? workspace_ : Storage{target_.graph[value].type, target_.graph[value].shape};
+}
+
+void ShaderBuilder::use_subgroups() {
+  const int size = target_.traits.subgroup_size;
+  if (size > 0 && threads_ % size == 0) dispatch_.source.subgroup_size = size;
+}
+
+void ShaderBuilder::use_matrices() {
+  use_subgroups();
+  const gpu::MatrixShape matrix = target_.traits.matrix.value_or(gpu::MatrixShape{});
+  define("MATRIX_M", matrix.m);
+  define("MATRIX_N", matrix.n);
+  define("MATRIX_K", matrix.k);
+}
+
+std::string ShaderBuilder::buffer(ir::ValueId value, bool written) {
+  auto& buffers = dispatch_.buffers;
+  auto use = std::find_if(buffers.begin(), buffers.end(), [&](const BufferUse& x) { return x.value == value; });
+  if (use == buffers.end()) use = buffers.insert(use, {value, written});
+  use->written |= written;
+  return cat("buffers[", use - buffers.begin(), "]");
+}
+
+std::string ShaderBuilder::index_parameter(const ir::Size& size) {
+  if (size.is_constant()) return glsl_constant(ir::DType::kI32, {size.offset()});
+  return cat("parameters.narrow[", slot_of(dispatch_.narrow, value_of(size)), "]");
+}
+
+std::string ShaderBuilder::parameter(const ir::Expr& uniform) {
+  const ir::DType type = uniform.type();
+  if (bits(type) == 64) {
+    const std::string word = cat("parameters.wide[", slot_of(dispatch_.wide, uniform), "]");
+    return cat(type == ir::DType::kF64 ? "uint64BitsToDouble" : glsl_type(type), "(", word, ")");
+  }
+  const std::string word = cat("parameters.narrow[", slot_of(dispatch_.narrow, uniform), "]");
+  return cat(type == ir::DType::kF32 ? "intBitsToFloat" : glsl_type(type), "(", word, ")");
+}
+
+std::string ShaderBuilder::unbaked(int value) { return parameter(cast(ir::Expr(value), ir::DType::kI32)); }
+
+std::string ShaderBuilder::expand(std::string_view file) const {
+  constexpr std::string_view kInclude = "#include \"";
+  std::string text;
+  for (std::string_view rest = shader_file(file); !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    const std::string_view code = line.substr(std::min(line.find_first_not_of(' '), line.size()));
+    if (code.starts_with(kInclude)) {
+      text += expand(code.substr(kInclude.size(), code.size() - kInclude.size() - 1));
+    } else if (code.starts_with('@')) {
+      // A body that a variant has no use for stays empty.
+      const auto body = bodies_.find(std::string(code.substr(1, code.size() - 2)));
+      if (body != bodies_.end()) text += body->second;
+    } else if (!code.starts_with("//")) {
+      text += cat(line, "\n");
+    }
+  }
+  return text;
+}
+
+Dispatch ShaderBuilder::finish(std::string label, const ir::Size& groups, const ir::Size& flops) {
+  const gpu::Traits& traits = target_.traits;
+  define("GROUPS", groups);
+  define("THREADS", threads_);
+  define("SUBGROUP_SIZE", dispatch_.source.subgroup_size);
+  define("BUFFER_COUNT", dispatch_.buffers.size());
+  define("WIDE_COUNT", dispatch_.wide.size());
+  define("NARROW_COUNT", dispatch_.narrow.size());
+  define("PUSH_CONSTANT_BYTES", gpu::kPushConstantBytes);
+  define("USES_FLOAT64", uses_float64_);
+  define("KEEPS_FLOAT_SPECIALS", traits.keeps_float_specials);
+  define("CONVERTS_HALVES", traits.float16 && traits.rounds_half_to_even);
+  dispatch_.source.name = label;
+  dispatch_.source.text = cat("#version 460\n", defines_, expand(file_));
+  dispatch_.label = std::move(label);
+  dispatch_.groups = groups;
+  dispatch_.flops = flops;
+  return std::move(dispatch_);
+}
+
+}  // namespace ortvk::kernels

@@ -1,0 +1,113 @@
+#include "kernels/syntax.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ir/error.h"
+
+namespace ortvk::kernels {
+
+using ir::DType;
+using ir::Op;
+
+namespace {
+
+/// Brings a 32-bit result back into the range of a narrower integer type.
+std::string wrapped(const std::string& x, DType type) {
+  return is_integer(type) && bits(type) < 32 ? cat("bitfieldExtract(", x, ", 0, ", bits(type), ")") : x;
+}
+
+const char* infix(Op op, DType type) {
+  const bool logical = type == DType::kBool;
+  // clang-format off
+  switch (op) {
+    case Op::kAdd: return " + ";
+    case Op::kSubtract: return " - ";
+    case Op::kMultiply: return " * ";
+    case Op::kAnd: return logical ? " && " : " & ";
+    case Op::kOr: return logical ? " || " : " | ";
+    case Op::kXor: return logical ? " != " : " ^ ";
+    case Op::kLess: return logical ? nullptr : " < ";
+    case Op::kLessEqual: return logical ? nullptr : " <= ";
+    case Op::kEqual: return " == ";
+    default: return nullptr;
+  }
+  // clang-format on
+}
+
+}  // namespace
+
+std::string glsl_type(DType type) {
+  if (type == DType::kBool) return "bool";
+  if (is_float(type)) return type == DType::kF64 ? "double" : "float";
+  return cat(is_signed_integer(type) ? "int" : "uint", bits(type) == 64 ? "64_t" : "");
+}
+
+std::string glsl_vector_type(DType type) {
+  if (is_float(type)) return type == DType::kF64 ? "dvec4" : "vec4";
+  return cat(is_signed_integer(type) ? "i" : "u", bits(type) == 64 ? "64" : "", "vec4");
+}
+
+std::string glsl_constant(DType type, ir::Scalar value) {
+  if (type == DType::kBool) return value.integer != 0 ? "true" : "false";
+  // Floats go by their bits, which covers infinities and NaN and loses no digit.
+  if (type == DType::kF64) return cat("uint64BitsToDouble(", static_cast<uint64_t>(value.integer), "ul)");
+  if (is_float(type)) return cat("uintBitsToFloat(", bitcast(value, DType::kF32, DType::kU32).integer, "u)");
+  if (bits(type) == 64) return cat(glsl_type(type), "(", static_cast<uint64_t>(value.integer), "ul)");
+  if (type == DType::kI32 && value.integer >= 0 && value.integer <= INT32_MAX) return cat(value.integer);
+  return cat(glsl_type(type), "(", static_cast<uint32_t>(value.integer), "u)");
+}
+
+std::string glsl_cast(const std::string& x, DType from, DType to) {
+  if (to == DType::kBool) return cat("!(", x, " == ", glsl_type(from), "(0))");
+  if (to == DType::kF16 || to == DType::kBF16) return cat("round_to_", to, "(float(", x, "))");
+  // A negative float has no unsigned value in GLSL, while the CPU provider wraps it.
+  const bool through_int = is_float(from) && is_integer(to) && bits(to) < 32;
+  return wrapped(cat(glsl_type(to), "(", through_int ? cat("int(", x, ")") : x, ")"), to);
+}
+
+std::string glsl_operation(const ir::Expr& expr, std::span<const std::string> operands) {
+  const DType type = expr.operand(0).type();
+  switch (expr.op()) {
+    case Op::kCast:
+      return glsl_cast(operands[0], type, expr->target);
+    case Op::kBitcast:
+      return glsl_decode(expr->target, glsl_encode(expr->source, operands), 0);
+    case Op::kSelect:
+      return cat(operands[0], " ? ", operands[1], " : ", operands[2]);
+    case Op::kNegate:
+      return wrapped("-" + operands[0], type);
+    case Op::kNot:
+      return type == DType::kBool ? "!" + operands[0] : wrapped("~" + operands[0], type);
+    default:
+      break;
+  }
+  if (const char* symbol = infix(expr.op(), type)) return wrapped(operands[0] + symbol + operands[1], expr.type());
+  const std::string arguments = operands.size() == 1 ? operands[0] : operands[0] + ", " + operands[1];
+  return wrapped(cat("op_", name_of(expr.op()), "(", arguments, ")"), expr.type());
+}
+
+std::string glsl_decode(DType type, const std::string& raw, int64_t lane) {
+  return cat("decode_", type, "(", raw, ", ", lane, ")");
+}
+
+std::string glsl_encode(DType type, std::span<const std::string> elements) {
+  if (bits(type) == 64) {
+    const auto pair = [&](size_t i) { return i < elements.size() ? cat("encode_", type, "(", elements[i], ")") : "0, 0"; };
+    return cat("uvec4(", pair(0), ", ", pair(1), ")");
+  }
+  const auto per_word = static_cast<size_t>(32 / bits(type));
+  std::array<std::string, 4> words{"0", "0", "0", "0"};
+  for (size_t i = 0; i < elements.size(); ++i) {
+    std::string& word = words.at(i / per_word);
+    if (type == DType::kF16 && i % 2 == 1) {
+      word = cat("pack_halves(", elements[i - 1], ", ", elements[i], ")");
+    } else {
+      const std::string element = cat("encode_", type, "(", elements[i], ")");
+      word = i % per_word == 0 ? element : cat(word, " | ", element, " << ", i % per_word * static_cast<size_t>(bits(type)));
+    }
+  }
+  return cat("uvec4(", words[0], ", ", words[1], ", ", words[2], ", ", words[3], ")");
+}
+
+}  // namespace ortvk::kernels

@@ -1,0 +1,144 @@
+// Operators that cut, join and pad tensors.
+#include <algorithm>
+#include <numeric>
+
+#include "ops/operator.h"
+
+namespace ortvk::ops {
+namespace {
+
+/// A bound, counted from the start and brought into [low, high]. It decides, so that the usual sizes stay plain.
+Size clamped(Size bound, const Size& extent, const Size& low, const Size& high) {
+  if (bound < -ir::kMaxElements) return low;
+  if (bound < 0) bound += extent;
+  return bound > high ? high : (bound < low ? low : bound);
+}
+
+Lowering Slice(Attributes& attributes) {
+  const auto as_sizes = [](const Ints& values) { return Shape(values.begin(), values.end()); };
+  return [fixed_starts = as_sizes(attributes.ints("starts")), fixed_ends = as_sizes(attributes.ints("ends")),
+          fixed_axes = attributes.find<Ints>("axes"), by_inputs = attributes.version() >= 10](Call& call) {
+    const Value x = call.input(0);
+    const Shape starts = by_inputs ? call.sizes(call.input(1)) : fixed_starts;
+    const Shape ends = by_inputs ? call.sizes(call.input(2)) : fixed_ends;
+    Ints leading(starts.size());
+    std::iota(leading.begin(), leading.end(), 0);
+    const Ints axes = call.integers(3, fixed_axes).value_or(leading);
+    const Ints steps = call.integers(4, std::nullopt).value_or(Ints(starts.size(), 1));
+    if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
+      fail("the starts, ends, axes and steps differ in number");
+    }
+    Shape shape = x.shape();
+    Index first(x.rank());
+    Ints strides(x.rank(), 1);
+    for (size_t i = 0; i < starts.size(); ++i) {
+      const size_t axis = normalize_axis(axes[i], x.rank());
+      const Size& extent = x.shape()[axis];
+      if (steps[i] == 0) fail("a step is 0");
+      const int64_t step = strides[axis] = std::clamp(steps[i], -ir::kMaxElements, ir::kMaxElements);
+      first[axis] = clamped(starts[i], extent, 0, step > 0 ? extent : extent - 1);
+      const Size distance = step > 0 ? clamped(ends[i], extent, 0, extent) - first[axis]
+                                     : min(first[axis], extent - 1) - clamped(ends[i], extent, -1, extent - 1);
+      shape[axis] = distance < 0 ? 0 : ceil_div(distance, std::abs(step));
+    }
+    return map(like(x, shape), [&](Index index) {
+      for (size_t axis = 0; axis < x.rank(); ++axis) index[axis] = first[axis] + index[axis] * strides[axis];
+      return x.at(index);
+    });
+  };
+}
+
+Lowering Split(Attributes& attributes) {
+  attributes.ignore("num_outputs");  // It must equal the number of outputs.
+  return [named_axis = attributes.get("axis", 0), listed = attributes.ints("split"), count = attributes.output_count(),
+          may_be_uneven = attributes.version() >= 18](Call& call) {
+    const Value x = call.input(0);
+    const size_t axis = normalize_axis(named_axis, x.rank());
+    const Size& extent = x.shape()[axis];
+    const auto given = call.optional_input(1);
+    Shape lengths = given ? call.sizes(*given) : Shape(listed.begin(), listed.end());
+    if (lengths.empty()) {
+      lengths.assign(count, ceil_div(extent, count));
+      if (may_be_uneven) lengths.back() = extent - lengths.front() * (count - 1);
+    }
+    if (lengths.size() != count || std::accumulate(lengths.begin(), lengths.end(), Size()) != extent) {
+      fail("axis ", axis, " cannot be split into ", count, " parts of ", lengths);
+    }
+    Outputs parts;
+    Size start;
+    for (const Size& length : lengths) {
+      if (length < 0) fail("axis ", axis, " cannot be split into parts of ", lengths);
+      parts.push_back(narrow(x, axis, start, length));
+      start += length;
+    }
+    return parts;
+  };
+}
+
+Lowering Concat(Attributes& attributes) {
+  return [axis = attributes.required<int64_t>("axis")](Call& call) {
+    return concat(call.inputs(), normalize_axis(axis, call.input(0).rank()));
+  };
+}
+
+/// Where a padded coordinate reads, among `extent` elements.
+Size padding_source(const std::string& mode, const Size& at, const Size& extent) {
+  if (mode == "edge") return min(max(at, 0), extent - 1);
+  if (mode == "wrap") return at % extent;
+  const Size period = max(extent * 2 - 2, 1);
+  return min(at % period, period - at % period);
+}
+
+Lowering Pad(Attributes& attributes) {
+  return [mode = attributes.one_of("mode", {"constant", "reflect", "edge", "wrap"}), listed = attributes.ints("pads"),
+          fixed_value = attributes.get("value", 0.0F)](Call& call) {
+    const Value x = call.input(0);
+    const auto given = call.optional_input(1);
+    const Shape pads = given ? call.sizes(*given) : Shape(listed.begin(), listed.end());
+    Ints all(x.rank());
+    std::iota(all.begin(), all.end(), 0);
+    const Ints axes = call.integers(3, std::nullopt).value_or(all);
+    if (pads.size() != 2 * axes.size()) fail("there are ", pads.size(), " pads for ", axes.size(), " axes");
+    Shape before(x.rank());
+    Shape after(x.rank());
+    Shape shape = x.shape();
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const size_t axis = normalize_axis(axes[i], x.rank());
+      before[axis] = pads[i];
+      after[axis] = pads[axes.size() + i];
+      shape[axis] = x.shape()[axis] + before[axis] + after[axis];
+    }
+    return map(like(x, shape), [&](Index index) {
+      Expr inside = ir::boolean(true);
+      for (size_t axis = 0; axis < x.rank(); ++axis) {
+        if (before[axis].is(0) && after[axis].is(0)) continue;
+        index[axis] = index[axis] - before[axis];
+        if (mode == "constant") {
+          inside = inside & within(index[axis], x.shape()[axis]);
+          continue;
+        }
+        // Negative pads cut first, and what is left is repeated.
+        const Size cut = max(-before[axis], 0);
+        const Size left = x.shape()[axis] - cut + min(after[axis], 0);
+        if (left <= 0 && ir::product(shape) > 0) fail("axis ", axis, " has no elements to repeat");
+        index[axis] = cut + padding_source(mode, index[axis] - cut, left);
+      }
+      const auto value = call.optional_input(2);
+      const Expr filler = value ? value->only() : cast(fixed_value, x.type());
+      return filler.is(0) ? when(inside, x.at(index)) : branch(inside, x.at(index), filler);
+    });
+  };
+}
+
+}  // namespace
+
+std::vector<Operator> slicing_operators() {
+  return {
+      {"Concat", Since(4), kVariadic, kAnyType, Concat},
+      {"Pad", Since(2), 4, kAnyType, Pad},
+      {"Slice", Since(1), 5, kAnyType, Slice},
+      {"Split", Since(2), 2, kAnyType, Split},
+  };
+}
+
+}  // namespace ortvk::ops

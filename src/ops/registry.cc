@@ -1,0 +1,66 @@
+#include "ops/registry.h"
+
+#include <algorithm>
+
+#include "ops/families/families.h"
+
+namespace ortvk::ops {
+namespace {
+
+bool is_named(const Operator& row, const Node& node) { return node.op_type == row.name && node.domain == row.domain; }
+
+void check_types(const Node& node, const Operator& row, ir::TypeSet device_types) {
+  for (const auto* values : {&node.inputs, &node.outputs}) {
+    for (const ValueInfo& value : *values) {
+      if (value.name.empty()) continue;
+      if (!value.type) decline("'", value.name, "' is not a tensor of a supported type");
+      if (!device_types.contains(*value.type)) decline("the device does not support ", *value.type);
+    }
+  }
+  const Attributes attributes(node);
+  const DType type = attributes.has_input(0) ? attributes.input_type(0) : attributes.output_type();
+  if (!row.types.contains(type)) decline(type, " is not supported for this operator");
+}
+
+}  // namespace
+
+const std::vector<Operator>& operators() {
+  static const std::vector<Operator> kRows = [] {
+    std::vector<Operator> rows;
+    for (const auto family : kFamilies) {
+      const std::vector<Operator> own = family();
+      rows.insert(rows.end(), own.begin(), own.end());
+    }
+    return rows;
+  }();
+  return kRows;
+}
+
+const Operator* find_operator(const Node& node) {
+  const auto row = std::find_if(operators().begin(), operators().end(), [&](const Operator& candidate) {
+    return is_named(candidate, node) && node.since_version >= candidate.versions.first && node.since_version <= candidate.versions.last;
+  });
+  return row == operators().end() ? nullptr : &*row;
+}
+
+std::optional<std::string> reason_to_decline(const Node& node, ir::TypeSet device_types) {
+  const Operator* row = find_operator(node);
+  if (row == nullptr) {
+    const bool known = std::any_of(operators().begin(), operators().end(), [&](const Operator& x) { return is_named(x, node); });
+    return known ? cat("version ", node.since_version, " of the operator is not supported") : "the operator is not supported";
+  }
+  try {
+    check_types(node, *row, device_types);
+    Attributes attributes(node);
+    for (size_t i = std::min(row->inputs, node.inputs.size()); i < node.inputs.size(); ++i) {
+      if (attributes.has_input(i)) decline("input ", i, " is not supported");
+    }
+    row->read(attributes);
+    attributes.check_all_read();
+  } catch (const Declined& declined) {
+    return declined.what();
+  }
+  return std::nullopt;
+}
+
+}  // namespace ortvk::ops

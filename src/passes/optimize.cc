@@ -1,0 +1,15 @@
+#include "passes/passes.h"
+
+namespace ortvk::passes {
+
+void optimize(ir::Graph& graph, const Settings& settings) {
+  choose_layouts(graph);
+  recognize_rows(graph);
+  recognize_attention(graph, settings);
+  fuse(graph, settings);
+  place_outputs(graph);
+  choose_precision(graph, settings);
+  pack_weights(graph);
+}
+
+}  // namespace ortvk::passes

@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "ir/polynomial.h"
+#include "ir/rewrite.h"
+#include "passes/inlining.h"
+#include "passes/passes.h"
+
+namespace ortvk::passes {
+
+using ir::Expr;
+using ir::Index;
+using ir::Node;
+using ir::Shape;
+using ir::Size;
+using ir::ValueId;
+
+namespace {
+
+/// Rows of packed weights are padded to this many elements, the widest load of float16.
+constexpr int64_t kRowAlignment = 8;
+
+/// The axes of a product that a weight's load runs over.
+struct WeightAxes {
+  std::vector<size_t> lines;  ///< Output axes.
+  std::vector<size_t> depth;  ///< All the summed axes.
+};
+
+std::optional<WeightAxes> find_weight(const ir::Graph& graph, const Node& node, const Expr& operand) {
+  if (operand.op() != ir::Op::kLoad || !is_move(operand) || !graph[operand->id].is<ir::Constant>()) return std::nullopt;
+  if (!is_float(operand.type())) return std::nullopt;
+  const Shape domain = node.domain();
+  WeightAxes axes;
+  for (size_t axis = 0; axis < domain.size(); ++axis) {
+    if (axis < node.shape.size() && !operand.dependence().on_axis(axis)) continue;
+    if (!domain[axis].is_constant() || domain[axis].is(0)) return std::nullopt;
+    (axis < node.shape.size() ? axes.lines : axes.depth).push_back(axis);
+  }
+  // A weight that is read through a window or a broadcast would grow, and one that a size selects from would vary.
+  const double elements = typical_count(ir::permuted(domain, axes.lines)) * typical_count(ir::permuted(domain, axes.depth));
+  return elements <= typical_count(graph[operand->id].shape) && !ir::has_symbols(operand) ? std::optional(axes) : std::nullopt;
+}
+
+/// For an element of the weight, the axes at which `load` reads it, if it reads each element exactly once.
+std::optional<Index> invert(const ir::Graph& graph, const Expr& load, const Shape& domain, const WeightAxes& axes) {
+  const Size position = graph.position(load);
+  std::vector<std::pair<int64_t, size_t>> strides;
+  for (const auto* group : {&axes.lines, &axes.depth}) {
+    for (const size_t axis : *group) {
+      if (domain[axis].is(1)) continue;
+      const auto stride = ir::stride_of(position, axis);
+      if (!stride) return std::nullopt;
+      strides.emplace_back(stride->offset(), axis);
+    }
+  }
+  std::sort(strides.begin(), strides.end());
+  const Shape& shape = graph[load->id].shape;
+  const Size element = ir::flatten(ir::axes_over(shape), shape);
+  Index index(domain.size());
+  int64_t covered = 1;
+  for (const auto& [stride, axis] : strides) {
+    if (stride != covered) return std::nullopt;
+    index[axis] = element / stride % domain[axis];
+    covered *= domain[axis].offset();
+  }
+  const bool whole = position.offset() == 0 && load.operand(0).is(1) && ir::product(shape).is(covered);
+  return whole ? std::optional(index) : std::nullopt;
+}
+
+/// Packs as [lines, depth], so that a tile or a single row reads along the sum. Where the lanes of a thin product run
+/// along a batch axis, as in a depthwise convolution, it is [depth, lines] instead.
+class Packer {
+ public:
+  Packer(ir::Graph& graph, Node& node, WeightAxes axes)
+      : graph_(graph), node_(node), product_(std::get<ir::Product>(node.op)), axes_(std::move(axes)), domain_(node.domain()) {
+    const ir::ProductAxes roles = axes_of(product_, node.shape);
+    depth_first_ = is_thin(roles, node.shape) && !roles.batch.empty();
+    depth_ = ir::product(product_.extents);
+    padded_depth_ = depth_first_ || depth_ < kRowAlignment ? depth_ : round_up(depth_, kRowAlignment);
+  }
+
+  void pack(Expr& weight, Expr& other) {
+    const Expr load = weight;
+    const Node& source = graph_[load->id];
+    const Shape line_extents = ir::permuted(domain_, axes_.lines);
+    const Shape shape = arranged(ir::product(line_extents), padded_depth_);
+    const Index own = ir::axes_over(shape);
+    const Size& line = own[depth_first_ ? 1 : 0];
+    const Size& depth = own[depth_first_ ? 0 : 1];
+    Index index = ir::joined(Index(node_.shape.size()), ir::unflatten(depth, product_.extents));
+    const Index line_index = ir::unflatten(line, line_extents);
+    for (size_t i = 0; i < axes_.lines.size(); ++i) index[axes_.lines[i]] = line_index[i];
+
+    const bool narrows = product_.half && source.type == ir::DType::kF32;
+    const Expr element = ir::when(below(depth, depth_), ir::substitute(load, index));
+    if (!narrows && reads_in_order(graph_, element, shape)) return;
+    const ValueId packed =
+        graph_.add({.type = narrows ? ir::DType::kF16 : source.type, .shape = shape, .op = ir::Map{}, .result = element});
+
+    if (const auto inverse = invert(graph_, load, domain_, axes_)) {
+      const Expr rebuilt = graph_.load(packed, packed_index(*inverse));
+      graph_.inverses.push_back(
+          {load->id, graph_.add({.type = source.type, .shape = source.shape, .op = ir::Map{}, .result = rebuilt})});
+    }
+    weight = graph_.load(packed, packed_index(ir::axes_over(domain_)));
+    if (!same(padded_depth_, depth_)) pad_sum(packed, weight, other);
+  }
+
+ private:
+  [[nodiscard]] Shape arranged(const Size& line, const Size& depth) const {
+    return depth_first_ ? Shape{depth, line} : Shape{line, depth};
+  }
+
+  [[nodiscard]] Size gathered(const Index& index, const std::vector<size_t>& axes) const {
+    return ir::flatten(ir::permuted(index, axes), ir::permuted(domain_, axes));
+  }
+
+  [[nodiscard]] Index packed_index(const Index& index) const {
+    return arranged(gathered(index, axes_.lines), gathered(index, axes_.depth));
+  }
+
+  /// Lets the sum run over the padding too, so that the weight is read in whole vectors.
+  void pad_sum(ValueId packed, Expr& weight, Expr& other) {
+    const Size depth = Size::axis(node_.shape.size(), padded_depth_);
+    const Index outer = ir::axes_over(node_.shape);
+    other = ir::when(below(depth, depth_), ir::substitute(other, ir::joined(outer, ir::unflatten(depth, product_.extents))));
+    weight = graph_.load(packed, {gathered(outer, axes_.lines), depth});
+    product_.extents = {padded_depth_};
+  }
+
+  ir::Graph& graph_;
+  Node& node_;
+  ir::Product& product_;
+  WeightAxes axes_;
+  Shape domain_;
+  Size depth_;
+  Size padded_depth_;
+  bool depth_first_ = false;
+};
+
+}  // namespace
+
+void pack_weights(ir::Graph& graph) {
+  for (const ValueId value : graph.order()) {
+    Node& node = graph[value];
+    auto* product = std::get_if<ir::Product>(&node.op);
+    if (product == nullptr) continue;
+    if (auto axes = find_weight(graph, node, product->b)) {
+      Packer(graph, node, std::move(*axes)).pack(product->b, product->a);
+    } else if ((axes = find_weight(graph, node, product->a))) {
+      Packer(graph, node, std::move(*axes)).pack(product->a, product->b);
+    }
+  }
+}
+
+}  // namespace ortvk::passes

@@ -1,0 +1,42 @@
+// The passes, in the order in which `optimize` runs them.
+#pragma once
+
+#include <cstdint>
+
+#include "gpu/traits.h"
+#include "ir/graph.h"
+
+namespace ortvk::passes {
+
+struct Settings {
+  gpu::Fusion fusion = gpu::Fusion::kAll;
+  bool half_products = false;    ///< Whether float32 products may round their operands to float16.
+  int64_t widest_attention = 0;  ///< The most features that the attention kernel takes on this device.
+};
+
+/// Afterwards each output is a computed node of its own.
+void optimize(ir::Graph& graph, const Settings& settings);
+
+/// Folds views into their readers, and stores each map and reduction in the order in which its data arrives. This is
+/// how the transposes around convolutions cancel, and channels stay last between them.
+void choose_layouts(ir::Graph& graph);
+
+/// Joins reductions over rows with the maps that use them, in whatever way a norm or a softmax was spelled.
+void recognize_rows(ir::Graph& graph);
+
+/// Joins a product, a softmax and a second product.
+void recognize_attention(ir::Graph& graph, const Settings& settings);
+
+/// Joins maps to one another, then to the primitives before them, then to those after them.
+void fuse(ir::Graph& graph, const Settings& settings);
+
+/// Decides which products round their operands to float16, and how intermediate floats are stored.
+void choose_precision(ir::Graph& graph, const Settings& settings);
+
+/// Gives each product's weights the one layout that its kernels read.
+void pack_weights(ir::Graph& graph);
+
+/// Lets a node write straight to the output that only reshapes it, and copies outputs that no node of their own writes.
+void place_outputs(ir::Graph& graph);
+
+}  // namespace ortvk::passes

@@ -1,0 +1,182 @@
+#include "runtime/executable.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <utility>
+
+#include "ops/operator.h"
+#include "runtime/frame.h"
+#include "runtime/program.h"
+#include "runtime/run_scope.h"
+
+namespace ortvk::runtime {
+namespace {
+
+constexpr size_t kMostPrograms = 256;
+
+/// The inputs without their data, if all their shapes are fixed.
+std::optional<std::vector<Tensor>> fixed_inputs(const ops::Model& model) {
+  std::vector<Tensor> inputs;
+  for (const ops::ValueInfo& input : model.inputs) {
+    if (!input.shape || !input.type) return std::nullopt;
+    Tensor& tensor = inputs.emplace_back(Tensor{.type = *input.type});
+    for (const ops::Dimension& dimension : *input.shape) {
+      if (dimension.size < 0) return std::nullopt;
+      tensor.shape.push_back(dimension.size);
+    }
+  }
+  return inputs;
+}
+
+}  // namespace
+
+class Executable::State {
+ public:
+  State(Context context, const ops::Subgraph& subgraph)
+      : context_(std::move(context)),
+        weights_(context_),
+        model_(ops::load_model(subgraph, [&](const ops::Initializer& weight) { return weights_.add(weight); })),
+        first_entry_(ops::first_entry(model_)),
+        first_key_(first_entry_.key()),
+        number_(context_.report->add_subgraph(subgraph.name, subgraph.nodes.size())) {}
+
+  [[nodiscard]] const Context& context() const { return context_; }
+
+  void compile_ahead() {
+    const auto inputs = fixed_inputs(model_);
+    if (!inputs) return;
+    Frame frame(context_, weights_, *inputs);
+    try {
+      bind(first_entry_, first_key_, frame);
+    } catch (const NoData&) {
+      return;  // A shape depends on an input's elements, which the first run brings.
+    } catch (const gpu::OutOfMemory&) {
+      throw;
+    } catch (const Error&) {
+      return;  // The subgraph may be a branch that is never taken. If it is run, the error comes again.
+    }
+  }
+
+  void run(std::span<const Tensor> inputs, const OutputAllocator& allocate) {
+    Frame frame(context_, weights_, inputs);
+    const Replayer::ProfileSink profile = profile_sink();
+    Bound bound = bind(first_entry_, first_key_, frame);
+    while (const std::optional<ops::Entry>& next = bound.program->segment().next) {
+      run_segment(bound, frame, profile, [&](size_t i, std::span<const int64_t> shape) {
+        Tensor tensor{bound.program->graph()[bound.program->graph().outputs[i].value].type, {shape.begin(), shape.end()}};
+        tensor.device = whole(context_.device->allocate(bytes_of(tensor)));
+        frame.set(bound.program->segment().outputs[i], tensor);
+        return tensor;
+      });
+      frame.keep_only(*next);
+      bound = bind(*next, next->key(), frame);
+    }
+    run_segment(bound, frame, profile, allocate);
+  }
+
+ private:
+  struct Compiled {
+    ir::Hash entry;
+    std::shared_ptr<Program> program;
+  };
+  struct Bound {
+    std::shared_ptr<const Program> program;
+    std::shared_ptr<Replayer> replayer;
+  };
+
+  Bound bind(const ops::Entry& entry, const ir::Hash& key, Frame& frame) {
+    const std::scoped_lock lock(mutex_);
+    std::optional<ir::Evaluator> sizes;
+    const auto known = std::find_if(programs_.begin(), programs_.end(), [&](const Compiled& compiled) {
+      return compiled.entry == key && (sizes = compiled.program->admit(frame)).has_value();
+    });
+    if (known != programs_.end()) {
+      programs_.splice(programs_.begin(), programs_, known);
+    } else {
+      programs_.push_front({key, std::make_shared<Program>(context_, model_, entry, frame, weights_)});
+      if (programs_.size() > kMostPrograms) programs_.pop_back();
+      sizes = programs_.front().program->admit(frame);
+    }
+    if (!sizes) fail("internal error: a program does not admit the run that it was compiled for");
+    const std::shared_ptr<Program>& program = programs_.front().program;
+    return {program, program->plan_for(context_, *sizes)};
+  }
+
+  /// Gathers the dispatches of a run's segments, as each finishes.
+  [[nodiscard]] Replayer::ProfileSink profile_sink() const {
+    if (!context_.report->enabled()) return {};
+    return [report = context_.report, number = number_, all = std::make_shared<std::vector<DispatchRecord>>()](
+               const std::vector<DispatchRecord>& records) {
+      all->insert(all->end(), records.begin(), records.end());
+      report->set_dispatches(number, *all);
+    };
+  }
+
+  void run_segment(const Bound& bound, Frame& frame, const Replayer::ProfileSink& profile, const OutputAllocator& allocate) const {
+    const Plan& plan = bound.replayer->plan();
+    const size_t input_count = plan.reads_input.size();
+    std::vector<gpu::Slice> boundary(input_count);
+    std::vector<std::pair<Tensor, gpu::Slice>> detours;
+    for (size_t i = 0; i < plan.output_shapes.size(); ++i) {
+      Tensor output = allocate(i, plan.output_shapes[i]);
+      const int64_t bytes = bytes_of(output);
+      if (bytes == 0 || is_aligned_on_device(output)) {
+        boundary.push_back(bytes == 0 ? gpu::Slice() : output.device);
+      } else {
+        boundary.push_back(whole(context_.device->allocate(bytes)));
+        detours.emplace_back(std::move(output), boundary.back());
+      }
+    }
+    for (size_t i = 0; i < input_count; ++i) {
+      if (!plan.reads_input[i]) continue;
+      boundary[i] = frame.on_device(bound.program->segment().inputs[i].slot, std::span(boundary).subspan(input_count));
+    }
+    bound.replayer->replay(context_, boundary, profile);
+
+    gpu::Queue& queue = context_.device->queue();
+    std::vector<gpu::Download> downloads;
+    for (const auto& [output, written] : detours) {
+      if (output.device.buffer) {
+        RunScope::after_wait(context_.device, queue.copy(output.device, written), {});
+      } else {
+        downloads.push_back({written, output.host});
+      }
+    }
+    if (downloads.empty()) return;
+    queue.download(downloads, RunScope::spins());
+    RunScope::settle();
+  }
+
+  Context context_;
+  std::mutex mutex_;  ///< Guards the weights, the programs and their plans.
+  Weights weights_;
+  ops::Model model_;
+  ops::Entry first_entry_;
+  ir::Hash first_key_;
+  size_t number_;
+  std::list<Compiled> programs_;  ///< The latest first.
+};
+
+ir::TypeSet device_types(const gpu::Traits& traits) {
+  const ir::TypeSet always = ops::kFloats | ops::kIntegers | ops::kBool | ir::TypeSet{ir::DType::kI4, ir::DType::kU4};
+  return traits.float64 ? always | ir::TypeSet{ir::DType::kF64} : always;
+}
+
+Executable::Executable(std::shared_ptr<gpu::Device> device, const Options& options, const ops::Subgraph& subgraph,
+                       std::shared_ptr<Report> report) {
+  auto scratch = ScratchPool::of(device);
+  state_ = std::make_unique<State>(Context{std::move(device), options, std::move(report), std::move(scratch)}, subgraph);
+  state_->compile_ahead();
+}
+
+Executable::~Executable() {
+  const Context context = state_->context();
+  state_.reset();
+  context.scratch->release_idle();
+  context.device->trim();
+}
+
+void Executable::run(std::span<const Tensor> inputs, const OutputAllocator& allocate) const { state_->run(inputs, allocate); }
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,37 @@
+// A subgraph that is ready to run.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "gpu/device.h"
+#include "ir/dtype.h"
+#include "ops/node.h"
+#include "runtime/options.h"
+#include "runtime/report.h"
+#include "runtime/tensor.h"
+
+namespace ortvk::runtime {
+
+/// The types that the device can compute with.
+ir::TypeSet device_types(const gpu::Traits& traits);
+
+class Executable {
+ public:
+  /// Uploads the weights, and compiles now if the inputs' shapes are fixed.
+  Executable(std::shared_ptr<gpu::Device> device, const Options& options, const ops::Subgraph& subgraph,
+             std::shared_ptr<Report> report);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
+
+  /// Queues the work, which `RunScope` waits for. Outputs in host memory are complete on return. Thread-safe.
+  void run(std::span<const Tensor> inputs, const OutputAllocator& allocate) const;
+
+ private:
+  class State;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace ortvk::runtime

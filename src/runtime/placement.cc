@@ -1,0 +1,74 @@
+#include "runtime/placement.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "gpu/buffer.h"
+
+namespace ortvk::runtime {
+namespace {
+
+int64_t aligned(int64_t bytes) {
+  constexpr int64_t kAlignment = gpu::Buffer::kAlignment;
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+/// The tightest gap between `taken` ranges, sorted by offset, that holds `bytes`; else the end of the last.
+int64_t find_gap(const std::vector<std::pair<int64_t, int64_t>>& taken, int64_t bytes) {
+  int64_t free_from = 0;
+  int64_t best = -1;
+  int64_t best_size = INT64_MAX;
+  for (const auto& [begin, end] : taken) {
+    if (begin - free_from >= bytes && begin - free_from < best_size) {
+      best = free_from;
+      best_size = begin - free_from;
+    }
+    free_from = std::max(free_from, end);
+  }
+  return best >= 0 ? best : free_from;
+}
+
+}  // namespace
+
+// Largest first, each into the tightest gap among the tensors that it overlaps in time. Those are found through
+// buckets of waves, so the work grows with the number of tensors times the number alive at once.
+Placement place(std::span<const Lifetime> lifetimes, int64_t block_limit) {
+  constexpr int kWavesInBucket = 16;
+  std::vector<size_t> order(lifetimes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return lifetimes[a].bytes > lifetimes[b].bytes; });
+
+  Placement placement{std::vector<Placement::Place>(lifetimes.size()), {}};
+  std::vector<std::vector<size_t>> buckets;
+  std::vector<std::pair<int64_t, int64_t>> taken;
+  for (const size_t tensor : order) {
+    const Lifetime& own = lifetimes[tensor];
+    const auto first = static_cast<size_t>(own.first / kWavesInBucket);
+    const auto last = static_cast<size_t>(own.last / kWavesInBucket);
+    buckets.resize(std::max(buckets.size(), last + 1));
+    Placement::Place& place = placement.places[tensor];
+    for (;; ++place.block) {
+      taken.clear();
+      for (size_t bucket = first; bucket <= last; ++bucket) {
+        for (const size_t other : buckets[bucket]) {
+          const auto [block, offset] = placement.places[other];
+          const Lifetime& life = lifetimes[other];
+          const bool counts_here = bucket == first || static_cast<size_t>(life.first / kWavesInBucket) == bucket;
+          if (counts_here && block == place.block && life.first <= own.last && own.first <= life.last) {
+            taken.emplace_back(offset, offset + aligned(life.bytes));
+          }
+        }
+      }
+      std::sort(taken.begin(), taken.end());
+      place.offset = find_gap(taken, aligned(own.bytes));
+      if (place.offset == 0 || place.offset + aligned(own.bytes) <= block_limit) break;
+    }
+    placement.block_bytes.resize(std::max(placement.block_bytes.size(), place.block + 1));
+    int64_t& block_bytes = placement.block_bytes[place.block];
+    block_bytes = std::max(block_bytes, place.offset + aligned(own.bytes));
+    for (size_t bucket = first; bucket <= last; ++bucket) buckets[bucket].push_back(tensor);
+  }
+  return placement;
+}
+
+}  // namespace ortvk::runtime

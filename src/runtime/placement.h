@@ -1,0 +1,31 @@
+// Places tensors in scratch memory, so that those which are never alive together share it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace ortvk::runtime {
+
+/// In waves, both ends included.
+struct Lifetime {
+  int64_t bytes = 0;
+  int first = 0;
+  int last = 0;
+};
+
+struct Placement {
+  struct Place {
+    size_t block = 0;
+    int64_t offset = 0;
+  };
+
+  std::vector<Place> places;  ///< One for each lifetime.
+  std::vector<int64_t> block_bytes;
+};
+
+/// No block is larger than `block_limit`, unless one tensor is.
+Placement place(std::span<const Lifetime> lifetimes, int64_t block_limit);
+
+}  // namespace ortvk::runtime

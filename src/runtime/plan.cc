@@ -1,0 +1,160 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "ir/error.h"
+#include "runtime/placement.h"
+
+namespace ortvk::runtime {
+namespace {
+
+/// How many waves ahead of its place in the order a dispatch may run. Further would keep its output alive for long.
+constexpr int kFurthestAhead = 2;
+
+/// Groups the dispatches into waves, within which none needs another. A barrier starts each wave, and scratch memory
+/// changes hands only from one wave to the next, so reusing it never costs a barrier.
+class Planner {
+ public:
+  Planner(const Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes)
+      : graph_(schedule.graph()), sizes_(sizes), tensors_(graph_.size()) {
+    plan_.reads_input.resize(input_count);
+    for (const ir::ValueId value : schedule.order()) {
+      const ir::Node& node = graph_[value];
+      Region& region = tensor(value).region;
+      region = {.kind = Region::Kind::kScratch, .bytes = byte_size(node.type, count_elements(graph_, value, sizes))};
+      if (const auto* input = std::get_if<ir::Input>(&node.op)) {
+        region.kind = Region::Kind::kBoundary;
+        region.index = input->index;
+        plan_.reads_input[input->index] = true;
+      } else if (node.is<ir::Constant>()) {
+        region.kind = Region::Kind::kWeight;
+        region.offset = static_cast<int64_t>(weights.at(value)->address());
+      }
+    }
+    for (const auto& output : graph_.outputs) {
+      Region& region = tensor(output.value).region;
+      region.kind = Region::Kind::kBoundary;
+      region.index = input_count + plan_.output_shapes.size();
+      plan_.output_shapes.push_back(sizes.evaluate(output.shape));
+    }
+  }
+
+  void add(const Launch& launch) {
+    const kernels::Variant& variant = launch.ready->variant;
+    const size_t workspace = tensors_.size();
+    tensors_.push_back({{.kind = Region::Kind::kScratch, .bytes = sizes_.evaluate(variant.workspace_bytes)}});
+    for (size_t i = 0; i < variant.dispatches.size(); ++i) {
+      const kernels::Dispatch& dispatch = variant.dispatches[i];
+      Pending pending{{launch.value, &dispatch, launch.ready->pipelines[i], sizes_.evaluate(dispatch.groups)}};
+      pending.step.scalars = dispatch.scalars(sizes_);
+      pending.step.flops = static_cast<double>(sizes_.evaluate(dispatch.flops));
+      pending.wave = std::max(last_wave_ - kFurthestAhead, 0);
+      for (const kernels::BufferUse& use : dispatch.buffers) {
+        pending.tensors.push_back(use.value == kernels::kWorkspace ? workspace : static_cast<size_t>(std::max(use.value, 0)));
+        if (use.value == kernels::kStatus) continue;
+        const Tensor& used = tensors_[pending.tensors.back()];
+        pending.wave = std::max(pending.wave, (use.written ? used.last_use : used.last_write) + 1);
+      }
+      note_uses(pending);
+      last_wave_ = std::max(last_wave_, pending.wave);
+      pending_.push_back(std::move(pending));
+    }
+  }
+
+  Plan finish(int64_t block_limit) {
+    place_scratch(block_limit);
+    std::stable_sort(pending_.begin(), pending_.end(), [](const Pending& a, const Pending& b) { return a.wave < b.wave; });
+    int wave = 0;
+    for (Pending& pending : pending_) {
+      Step& step = plan_.steps.emplace_back(std::move(pending.step));
+      step.barrier = std::exchange(wave, pending.wave) != pending.wave;
+      const double touched = visits(step.value);
+      for (size_t i = 0; i < pending.tensors.size(); ++i) {
+        const kernels::BufferUse& use = step.dispatch->buffers[i];
+        plan_.can_fail |= use.value == kernels::kStatus;
+        Region& region = step.regions.emplace_back(use.value == kernels::kStatus ? Region{Region::Kind::kStatus} : tensors_[pending.tensors[i]].region);
+        region.written = use.written;
+        const auto bytes = static_cast<double>(region.bytes);
+        step.bytes += use.value < 0 ? bytes : std::min(bytes, touched * bits(graph_[use.value].type) / 8);
+      }
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  struct Tensor {
+    Region region;
+    int first_use = -1;
+    int last_use = -1;
+    int last_write = -1;
+  };
+  struct Pending {
+    Step step;
+    std::vector<size_t> tensors;
+    int wave = 0;
+  };
+
+  Tensor& tensor(ir::ValueId value) { return tensors_[static_cast<size_t>(value)]; }
+
+  /// The most elements that a node can read of one tensor: a gather reads far fewer than its table has.
+  double visits(ir::ValueId value) {
+    double count = 1;
+    for (const ir::Size& extent : graph_[value].domain()) count *= static_cast<double>(sizes_.evaluate(extent));
+    return count;
+  }
+
+  void note_uses(const Pending& pending) {
+    for (size_t i = 0; i < pending.tensors.size(); ++i) {
+      const kernels::BufferUse& use = pending.step.dispatch->buffers[i];
+      if (use.value == kernels::kStatus) continue;
+      Tensor& used = tensors_[pending.tensors[i]];
+      used.first_use = used.first_use < 0 ? pending.wave : std::min(used.first_use, pending.wave);
+      used.last_use = std::max(used.last_use, pending.wave);
+      if (use.written) used.last_write = pending.wave;
+    }
+  }
+
+  void place_scratch(int64_t block_limit) {
+    std::vector<Region*> regions;
+    std::vector<Lifetime> lifetimes;
+    for (Tensor& used : tensors_) {
+      if (used.region.kind != Region::Kind::kScratch || used.first_use < 0 || used.region.bytes == 0) continue;
+      regions.push_back(&used.region);
+      lifetimes.push_back({used.region.bytes, used.first_use, used.last_use});
+    }
+    Placement placement = place(lifetimes, block_limit);
+    for (size_t i = 0; i < regions.size(); ++i) {
+      regions[i]->index = placement.places[i].block;
+      regions[i]->offset = placement.places[i].offset;
+    }
+    plan_.scratch_bytes = std::move(placement.block_bytes);
+  }
+
+  const ir::Graph& graph_;
+  ir::Evaluator& sizes_;
+  Plan plan_;
+  std::vector<Tensor> tensors_;  ///< The graph's values, then the workspaces.
+  std::vector<Pending> pending_;
+  int last_wave_ = 0;
+};
+
+}  // namespace
+
+Plan make_plan(Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
+               gpu::Device& device, const Options& options) {
+  Planner planner(schedule, input_count, weights, sizes);
+  for (const Launch& launch : schedule.launches(sizes, device)) planner.add(launch);
+  Plan plan = planner.finish(options.traits.max_allocation);
+
+  int barriers = 0;
+  for (Step& step : plan.steps) {
+    step.barrier |= options.debug.barrier_everywhere;
+    if (step.barrier && barriers++ == options.debug.drop_barrier) step.barrier = false;
+  }
+  if (options.debug.check_barriers) check_barriers(plan.steps);
+  return plan;
+}
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,105 @@
+#include "runtime/program.h"
+
+#include <cstdio>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "ir/rewrite.h"
+#include "ir/trace.h"
+#include "passes/passes.h"
+
+namespace ortvk::runtime {
+namespace {
+
+constexpr size_t kMostPlans = 128;
+
+std::vector<bool> symbols_of_work(const Schedule& schedule, size_t count) {
+  std::vector<bool> used(count);
+  const auto mark_all = [&](const ir::Shape& shape) {
+    for (const ir::Size& extent : shape) ir::mark_symbols(value_of(extent), used);
+  };
+  for (const ir::ValueId value : schedule.order()) {
+    const ir::Node& node = schedule.graph()[value];
+    mark_all(node.domain());
+    for (const ir::Expr* expr : node.expressions()) ir::mark_symbols(*expr, used);
+  }
+  for (const auto& output : schedule.graph().outputs) mark_all(output.shape);
+  return used;
+}
+
+}  // namespace
+
+Program::Program(const Context& context, const ops::Model& model, const ops::Entry& entry,
+                 ops::Environment& environment, Weights& weights) {
+  const Options& options = context.options;
+  ir::Graph graph;
+  {
+    const ir::Trace trace;
+    segment_ = ops::lower_segment(model, entry, environment);
+    graph = std::exchange(segment_.graph, {});
+    passes::optimize(graph, {options.traits.fusion, options.half_precision && options.traits.matrix.has_value(),
+                             kernels::widest_attention(options.traits)});
+    guards_ = trace.guards();
+  }
+  weights_ = std::make_shared<const WeightBuffers>(weights.fold(graph));
+  if (options.debug.print_graph) {
+    std::string text = to_string(graph);
+    for (const ir::Expr& guard : guards_) text += cat("guard ", guard, "\n");
+    std::fputs(text.c_str(), stderr);
+  }
+  schedule_ = std::make_shared<Schedule>(std::move(graph), options);
+  shapes_plan_ = symbols_of_work(*schedule_, segment_.symbols.size());
+  context.report->count(Counter::kCompiles);
+}
+
+std::optional<ir::Evaluator> Program::admit(ops::Environment& environment) const {
+  for (const auto& input : segment_.inputs) {
+    if (environment.shape_of(input.slot).size() != input.rank) return std::nullopt;
+  }
+  std::vector<int64_t> symbols;
+  symbols.reserve(segment_.symbols.size());
+  for (const auto& [kind, slot, index] : segment_.symbols) {
+    const std::span<const int64_t> shape = environment.shape_of(slot);
+    if (kind == ops::SymbolSource::Kind::kExtent) {
+      symbols.push_back(shape[static_cast<size_t>(index)]);
+      if (symbols.back() > ir::kMaxElements) return std::nullopt;
+    } else {
+      if (index >= std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>())) return std::nullopt;
+      symbols.push_back(environment.element(slot, index).integer);
+    }
+  }
+  ir::Evaluator sizes(std::move(symbols));
+  try {
+    for (const ir::Expr& guard : guards_) {
+      if (!sizes.holds(guard)) return std::nullopt;
+    }
+  } catch (const Error&) {
+    // A size overflowed. Compiling again finds the node to blame.
+    return std::nullopt;
+  }
+  return sizes;
+}
+
+std::shared_ptr<Replayer> Program::plan_for(const Context& context, ir::Evaluator& sizes) {
+  Key key;
+  for (size_t i = 0; i < shapes_plan_.size(); ++i) {
+    if (shapes_plan_[i]) key.push_back(sizes.symbols()[i]);
+  }
+  if (const auto known = plans_.find(key); known != plans_.end()) {
+    recent_.splice(recent_.begin(), recent_, known->second);
+    return recent_.front().second;
+  }
+  Plan plan = make_plan(*schedule_, segment_.inputs.size(), *weights_, sizes, *context.device, context.options);
+  context.report->count(Counter::kPlans);
+  context.report->note_scratch(std::accumulate(plan.scratch_bytes.begin(), plan.scratch_bytes.end(), int64_t{0}));
+  if (recent_.size() == kMostPlans) {
+    plans_.erase(recent_.back().first);
+    recent_.pop_back();
+  }
+  recent_.emplace_front(key, std::make_shared<Replayer>(std::move(plan), schedule_, weights_));
+  plans_.emplace(std::move(key), recent_.begin());
+  return recent_.front().second;
+}
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,43 @@
+// One segment, compiled for the family of shapes on which its guards hold, with the plans that it has been bound to.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ops/segment.h"
+#include "runtime/replay.h"
+#include "runtime/weights.h"
+
+namespace ortvk::runtime {
+
+/// Only `plan_for` changes it, and needs a lock.
+class Program {
+ public:
+  Program(const Context& context, const ops::Model& model, const ops::Entry& entry, ops::Environment& environment,
+          Weights& weights);
+
+  /// The run's symbols, if this program is right for it.
+  std::optional<ir::Evaluator> admit(ops::Environment& environment) const;
+  std::shared_ptr<Replayer> plan_for(const Context& context, ir::Evaluator& sizes);
+
+  /// Without its graph, which `graph` gives.
+  [[nodiscard]] const ops::Segment& segment() const { return segment_; }
+  [[nodiscard]] const ir::Graph& graph() const { return schedule_->graph(); }
+
+ private:
+  using Key = std::vector<int64_t>;
+
+  ops::Segment segment_;
+  std::vector<ir::Expr> guards_;
+  std::vector<bool> shapes_plan_;  ///< For each symbol, whether the device's work depends on it.
+  std::shared_ptr<const WeightBuffers> weights_;
+  std::shared_ptr<Schedule> schedule_;
+  std::list<std::pair<Key, std::shared_ptr<Replayer>>> recent_;  ///< The latest first.
+  std::map<Key, decltype(recent_)::iterator> plans_;
+};
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,154 @@
+#include "runtime/replay.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "ir/error.h"
+#include "runtime/run_scope.h"
+
+namespace ortvk::runtime {
+namespace {
+
+// A table is 64-bit words: the status, an address for each boundary tensor, and the parameters that spilled.
+constexpr size_t kFirstAddress = 1;
+constexpr size_t kWord = sizeof(uint64_t);
+constexpr uint32_t kPoison = 0xFFFFFFFFU;
+/// A byte moved takes about as long as this many operations, which matters where work is cut into submissions.
+constexpr double kFlopsPerByte = 10;
+
+size_t parameter_words(const Step& step) { return step.regions.size() + (step.scalars.size() + 1) / 2; }
+bool spills(const Step& step) { return parameter_words(step) * kWord > gpu::kPushConstantBytes; }
+
+std::array<uint32_t, 3> grid_of(int64_t groups, int64_t limit) {
+  const int64_t rows = std::max<int64_t>((groups + limit - 1) / limit, 1);
+  return {static_cast<uint32_t>((groups + rows - 1) / rows), static_cast<uint32_t>(rows), 1};
+}
+
+uint64_t address_of(const Region& region, const gpu::Buffer& table, const Scratch& scratch) {
+  const auto offset = static_cast<uint64_t>(region.offset);
+  switch (region.kind) {
+    case Region::Kind::kWeight:
+      return offset;
+    case Region::Kind::kScratch:
+      return region.bytes == 0 ? table.address() : scratch.blocks[region.index]->address() + offset;
+    case Region::Kind::kBoundary:
+      return (table.address() + (kFirstAddress + region.index) * kWord) | kernels::kIndirect;
+    default:
+      return table.address();
+  }
+}
+
+}  // namespace
+
+/// What one run holds until the device has finished it and its status has been read.
+struct Replayer::Flight {
+  std::shared_ptr<Replayer> owner;
+  std::shared_ptr<ScratchPool> pool;  ///< Null if the scratch memory is not to be kept.
+  Instance instance;
+  Scratch scratch;
+
+  Flight() = default;
+  Flight(const Flight&) = delete;
+  Flight& operator=(const Flight&) = delete;
+  ~Flight() {
+    if (pool) pool->give_back(std::move(scratch));
+    if (!instance.recording) return;
+    const std::scoped_lock lock(owner->mutex_);
+    owner->idle_.push_back(std::move(instance));
+  }
+};
+
+void Replayer::record(const Context& context, Instance& instance, const Scratch& scratch, bool timestamps) const {
+  instance.recording.reset();
+  size_t spill = kFirstAddress + plan_.reads_input.size() + plan_.output_shapes.size();
+  if (!instance.table) {
+    size_t words = spill;
+    for (const Step& step : plan_.steps) words += spills(step) ? parameter_words(step) : 0;
+    instance.table = context.device->allocate(static_cast<int64_t>(words * kWord), gpu::Placement::kTable);
+  }
+  const auto split = [](uint64_t word) { return std::array{static_cast<uint32_t>(word), static_cast<uint32_t>(word >> 32U)}; };
+  std::vector<gpu::Command> commands;
+  commands.reserve(plan_.steps.size());
+  for (const Step& step : plan_.steps) {
+    std::vector<uint32_t> words;
+    words.reserve(parameter_words(step) * 2);
+    for (const Region& region : step.regions) {
+      const auto halves = split(address_of(region, *instance.table, scratch));
+      words.insert(words.end(), halves.begin(), halves.end());
+    }
+    words.insert(words.end(), step.scalars.begin(), step.scalars.end());
+    words.resize(parameter_words(step) * 2);
+    if (spills(step)) {
+      std::memcpy(instance.table->mapped() + spill * kWord, words.data(), words.size() * sizeof(uint32_t));
+      const auto halves = split(instance.table->address() + spill * kWord);
+      words.assign(halves.begin(), halves.end());
+      spill += parameter_words(step);
+    }
+    commands.push_back({step.pipeline, grid_of(step.groups, context.options.traits.max_groups), std::move(words),
+                        step.barrier, step.flops + step.bytes * kFlopsPerByte});
+  }
+  instance.recording = context.device->record(commands, timestamps);
+  instance.scratch_id = scratch.id;
+  context.report->count(Counter::kRecordings);
+}
+
+void Replayer::replay(const Context& context, std::span<const gpu::Slice> boundary, const ProfileSink& profile) {
+  if (plan_.steps.empty()) {
+    if (profile) profile({});
+    return;
+  }
+  const auto flight = std::make_shared<Flight>();
+  flight->owner = shared_from_this();
+  if (context.options.keep_scratch) flight->pool = context.scratch;
+  Instance& instance = flight->instance;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!idle_.empty()) {
+      instance = std::move(idle_.back());
+      idle_.pop_back();
+    }
+  }
+  flight->scratch = context.scratch->take(plan_.scratch_bytes, instance.scratch_id);
+  if (!instance.recording || instance.scratch_id != flight->scratch.id) {
+    record(context, instance, flight->scratch, profile != nullptr);
+  }
+
+  std::vector<uint64_t> head(kFirstAddress);
+  std::vector<std::shared_ptr<gpu::Buffer>> touched;
+  for (const gpu::Slice& slice : boundary) {
+    head.push_back(slice.buffer ? slice.address() : instance.table->address());
+    if (slice.buffer) touched.push_back(slice.buffer);
+  }
+  std::memcpy(instance.table->mapped(), head.data(), head.size() * kWord);
+
+  gpu::Queue& queue = context.device->queue();
+  for (size_t i = 0; i < plan_.scratch_bytes.size() && context.options.debug.poison; ++i) {
+    queue.fill({flight->scratch.blocks[i], 0, plan_.scratch_bytes[i]}, kPoison);
+  }
+  const gpu::Ticket ticket = queue.replay(instance.recording, std::move(touched), flight);
+  const auto check = [flight, profile] {
+    const Replayer& self = *flight->owner;
+    if (profile) profile(self.describe(flight->instance.recording->times_us()));
+    uint32_t status = 0;
+    if (self.plan_.can_fail) std::memcpy(&status, flight->instance.table->mapped(), sizeof(status));
+    if (status != 0) fail(self.schedule_->graph().messages.at(status - 1));
+  };
+  RunScope::after_wait(context.device, ticket, plan_.can_fail || profile ? check : std::function<void()>());
+}
+
+std::vector<DispatchRecord> Replayer::describe(const std::vector<double>& times) const {
+  const ir::Graph& graph = schedule_->graph();
+  std::vector<DispatchRecord> records;
+  for (const Step& step : plan_.steps) {
+    DispatchRecord record{step.dispatch->label, {}, {}, step.barrier, times.at(records.size()), step.flops, step.bytes};
+    for (const int origin : graph[step.value].origins) {
+      record.nodes.push_back(graph.origins[static_cast<size_t>(origin)].name);
+      record.ops.push_back(graph.origins[static_cast<size_t>(origin)].op);
+    }
+    records.push_back(std::move(record));
+  }
+  return records;
+}
+
+}  // namespace ortvk::runtime

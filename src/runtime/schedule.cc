@@ -1,0 +1,57 @@
+#include "runtime/schedule.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/error.h"
+
+namespace ortvk::runtime {
+
+int64_t count_elements(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& sizes) {
+  const ir::Node& node = graph[value];
+  int64_t count = 1;
+  for (const ir::Size& extent : node.shape) {
+    count = std::min(count * std::clamp<int64_t>(sizes.evaluate(extent), 0, ir::kMaxElements + 1), ir::kMaxElements + 1);
+  }
+  if (count > ir::kMaxElements) {
+    const std::vector<int64_t> extents = sizes.evaluate(node.shape);
+    const std::string owner = node.origin < 0 ? "an input or weight" : cat("node '", graph.origins[static_cast<size_t>(node.origin)].name, "'");
+    fail(owner, " has a tensor of shape ", ir::Shape(extents.begin(), extents.end()), ", and the limit is ", ir::kMaxElements, " elements");
+  }
+  return count;
+}
+
+Schedule::Schedule(ir::Graph graph, const Options& options)
+    : graph_(std::move(graph)), options_(options), order_(graph_.order()) {
+  for (const ir::ValueId value : order_) {
+    if (graph_[value].is_computed()) entries_.push_back({value, nullptr, {}});
+  }
+}
+
+std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, gpu::Device& device) {
+  std::vector<Launch> launches;
+  std::vector<ReadyVariant*> unbuilt;
+  std::vector<gpu::ShaderSource> sources;
+  for (Entry& entry : entries_) {
+    if (count_elements(graph_, entry.value, sizes) == 0) continue;
+    if (!entry.kernel) entry.kernel = kernels::make_kernel({graph_, entry.value, options_.traits});
+    const int choice = entry.kernel->choose(sizes);
+    ReadyVariant& ready = entry.variants[choice];
+    if (ready.pipelines.empty()) {
+      ready.variant = entry.kernel->build(choice);
+      for (kernels::Dispatch& dispatch : ready.variant.dispatches) sources.push_back(std::move(dispatch.source));
+      unbuilt.push_back(&ready);
+    }
+    launches.push_back({entry.value, &ready});
+  }
+  if (sources.empty()) return launches;
+  const auto pipelines = device.pipelines(sources, options_.cache_dir);
+  auto next = pipelines.begin();
+  for (ReadyVariant* ready : unbuilt) {
+    const auto first = std::exchange(next, next + static_cast<std::ptrdiff_t>(ready->variant.dispatches.size()));
+    ready->pipelines.assign(first, next);
+  }
+  return launches;
+}
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,57 @@
+// A graph's kernels, and the variants of them that have been built.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "gpu/device.h"
+#include "ir/graph.h"
+#include "kernels/kernel.h"
+#include "runtime/options.h"
+
+namespace ortvk::runtime {
+
+/// A variant with a pipeline for each of its dispatches.
+struct ReadyVariant {
+  kernels::Variant variant;
+  std::vector<std::shared_ptr<const gpu::Pipeline>> pipelines;
+};
+
+/// A node that has work to do for some sizes.
+struct Launch {
+  ir::ValueId value = 0;
+  const ReadyVariant* ready = nullptr;
+};
+
+/// Not thread-safe.
+class Schedule {
+ public:
+  Schedule(ir::Graph graph, const Options& options);
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+  ~Schedule() = default;
+
+  [[nodiscard]] const ir::Graph& graph() const { return graph_; }
+  [[nodiscard]] const std::vector<ir::ValueId>& order() const { return order_; }
+
+  /// Chooses a variant for each node that is not empty, and builds the missing pipelines, all at once.
+  std::vector<Launch> launches(ir::Evaluator& sizes, gpu::Device& device);
+
+ private:
+  struct Entry {
+    ir::ValueId value = 0;
+    std::unique_ptr<kernels::Kernel> kernel;
+    std::map<int, ReadyVariant> variants;
+  };
+
+  ir::Graph graph_;
+  Options options_;
+  std::vector<ir::ValueId> order_;
+  std::vector<Entry> entries_;
+};
+
+/// The number of a node's elements. Fails, naming the node, if shaders could not index them.
+int64_t count_elements(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& sizes);
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,40 @@
+// The scratch memory of a device, which all its sessions share and each run in flight holds some of alone.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "gpu/device.h"
+
+namespace ortvk::runtime {
+
+struct Scratch {
+  uint64_t id = 0;  ///< Never used again, so a recording can tell whether it still has its addresses.
+  std::vector<std::shared_ptr<gpu::Buffer>> blocks;
+};
+
+/// Thread-safe.
+class ScratchPool {
+ public:
+  /// The device's pool, which lasts as long as somebody holds it.
+  static std::shared_ptr<ScratchPool> of(const std::shared_ptr<gpu::Device>& device);
+
+  explicit ScratchPool(std::shared_ptr<gpu::Device> device) : device_(std::move(device)) {}
+
+  /// Blocks of at least these sizes: those with the id `preferred`, if they are idle.
+  Scratch take(std::span<const int64_t> block_bytes, uint64_t preferred);
+  /// The device must be done with it.
+  void give_back(Scratch scratch);
+  void release_idle();
+
+ private:
+  std::shared_ptr<gpu::Device> device_;
+  std::mutex mutex_;
+  std::vector<Scratch> idle_;
+  uint64_t last_id_ = 0;
+};
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,136 @@
+#include "runtime/weights.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "gpu/hash.h"
+#include "ir/error.h"
+#include "passes/constants.h"
+#include "runtime/replay.h"
+#include "runtime/run_scope.h"
+
+namespace ortvk::runtime {
+namespace {
+
+/// Weights up to this size are mostly shapes and scalars. They stay on the host, and go to the device when needed.
+constexpr size_t kSmallBytes = 256;
+
+}  // namespace
+
+Weights::~Weights() {
+  for (auto& [key, entry] : entries_) hold(entry, nullptr);
+}
+
+void Weights::hold(Entry& entry, std::shared_ptr<gpu::Buffer> buffer) {
+  context_.report->add_weight_bytes((buffer ? entry.bytes : 0) - (entry.buffer ? entry.bytes : 0));
+  entry.buffer = std::move(buffer);
+}
+
+ir::Hash Weights::add(const ops::Initializer& initializer) {
+  const std::span<const std::byte> bytes = initializer.bytes();
+  const ir::Shape shape(initializer.shape.begin(), initializer.shape.end());
+  const int64_t expected = byte_size(initializer.type, ir::product(shape).offset());
+  if (std::ssize(bytes) != expected) {
+    fail("the weight '", initializer.name, "' has ", bytes.size(), " bytes, but its shape ", shape, " needs ", expected);
+  }
+  const gpu::Digest digest = gpu::digest(bytes);
+  const ir::Hash key{digest.low, digest.high};
+  const auto [entry, is_new] = entries_.try_emplace(key, Entry{.bytes = expected});
+  if (is_new && bytes.size() <= kSmallBytes) {
+    entry->second.host.assign(bytes.begin(), bytes.end());
+  } else if (is_new) {
+    hold(entry->second, context_.device->allocate(expected));
+    RunScope::after_wait(context_.device, context_.device->queue().upload(whole(entry->second.buffer), bytes.data()), {});
+  }
+  return key;
+}
+
+const std::shared_ptr<gpu::Buffer>& Weights::buffer_of(const ir::Hash& key) {
+  Entry& entry = entries_.at(key);
+  if (entry.buffer) return entry.buffer;
+  if (entry.recipe && entry.host.empty()) {
+    hold(entry, compute(*entry.recipe).front());
+  } else {
+    const auto buffer = context_.device->allocate(entry.bytes);
+    context_.device->queue().upload(whole(buffer), entry.host.data());
+    hold(entry, buffer);
+  }
+  return entry.buffer;
+}
+
+ir::Scalar Weights::element(const ir::Hash& key, ir::DType type, int64_t position) {
+  Entry& entry = entries_.at(key);
+  if (entry.host.empty()) {
+    std::vector<std::byte> bytes(static_cast<size_t>(entry.bytes));
+    const gpu::Download download{whole(buffer_of(key)), bytes.data()};
+    context_.device->queue().download({&download, 1}, false);
+    entry.host = std::move(bytes);
+  }
+  return read_element(entry.host, type, position);
+}
+
+WeightBuffers Weights::buffers_of(const ir::Graph& graph) {
+  WeightBuffers buffers;
+  for (const ir::ValueId value : graph.order()) {
+    if (const auto* constant = std::get_if<ir::Constant>(&graph[value].op)) buffers[value] = buffer_of(constant->key);
+  }
+  return buffers;
+}
+
+std::vector<std::shared_ptr<gpu::Buffer>> Weights::compute(ir::Graph graph) {
+  Context quiet = context_;
+  quiet.options.debug.drop_barrier.reset();
+  quiet.options.keep_scratch = false;
+  const auto sources = std::make_shared<const WeightBuffers>(buffers_of(graph));
+  const auto schedule = std::make_shared<Schedule>(std::move(graph), quiet.options);
+  ir::Evaluator sizes;
+  Plan plan = make_plan(*schedule, 0, *sources, sizes, *quiet.device, quiet.options);
+
+  std::vector<std::shared_ptr<gpu::Buffer>> results;
+  std::vector<gpu::Slice> slices;
+  for (const auto& output : schedule->graph().outputs) {
+    const int64_t elements = count_elements(schedule->graph(), output.value, sizes);
+    results.push_back(quiet.device->allocate(byte_size(schedule->graph()[output.value].type, elements)));
+    slices.push_back(whole(results.back()));
+  }
+  std::make_shared<Replayer>(std::move(plan), schedule, sources)->replay(quiet, slices, {});
+  RunScope::settle();
+  return results;
+}
+
+WeightBuffers Weights::fold(ir::Graph& graph) {
+  const std::vector<passes::Foldable> foldable = passes::find_foldable(graph);
+  std::vector<passes::Foldable> missing;
+  ir::HashSet planned;
+  for (const passes::Foldable& candidate : foldable) {
+    if (!entries_.contains(candidate.key) && planned.insert(candidate.key).second) missing.push_back(candidate);
+  }
+  if (!missing.empty()) {
+    std::vector<ir::ValueId> roots;
+    for (const passes::Foldable& candidate : missing) roots.push_back(candidate.value);
+    const auto buffers = compute(passes::extract(graph, roots));
+    for (size_t i = 0; i < missing.size(); ++i) {
+      Entry& entry = entries_[missing[i].key];
+      entry.bytes = buffers[i]->size();
+      hold(entry, buffers[i]);
+    }
+  }
+  for (const auto& [value, key] : foldable) graph[value] = {graph[value].type, graph[value].shape, ir::Constant{key}};
+  WeightBuffers needed = buffers_of(graph);
+  drop_packed(graph, needed);
+  return needed;
+}
+
+void Weights::drop_packed(const ir::Graph& graph, const WeightBuffers& needed) {
+  ir::HashSet in_use;
+  for (const auto& [value, buffer] : needed) in_use.insert(std::get<ir::Constant>(graph[value].op).key);
+  for (const auto& [source, rebuilt] : graph.inverses) {
+    const ir::Hash key = std::get<ir::Constant>(graph[source].op).key;
+    if (in_use.contains(key) || !needed.contains(graph[rebuilt].operands().front())) continue;
+    Entry& entry = entries_.at(key);
+    if (!entry.recipe) entry.recipe = passes::extract(graph, {&rebuilt, 1});
+    hold(entry, nullptr);
+  }
+}
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,52 @@
+// A subgraph's constants on the device, and what is computed from them alone.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ops/node.h"
+#include "runtime/context.h"
+#include "runtime/plan.h"
+
+namespace ortvk::runtime {
+
+/// Not thread-safe.
+class Weights {
+ public:
+  explicit Weights(const Context& context) : context_(context) {}
+  Weights(const Weights&) = delete;
+  Weights& operator=(const Weights&) = delete;
+  ~Weights();
+
+  /// Uploads the bytes, unless equal ones are there already.
+  ir::Hash add(const ops::Initializer& initializer);
+
+  ir::Scalar element(const ir::Hash& key, ir::DType type, int64_t position);
+
+  /// Replaces what the graph computes from constants alone by new constants, each computed once for all programs, and
+  /// returns the buffers of the constants that are left. Weights of which only a packed copy is needed are dropped.
+  WeightBuffers fold(ir::Graph& graph);
+
+ private:
+  struct Entry {
+    int64_t bytes = 0;
+    std::shared_ptr<gpu::Buffer> buffer;  ///< Null until a small weight is needed, and once a large one is dropped.
+    std::vector<std::byte> host;          ///< Of a small weight, or of one that the host has had to read.
+    std::optional<ir::Graph> recipe;      ///< Its one output is the dropped weight.
+  };
+
+  const std::shared_ptr<gpu::Buffer>& buffer_of(const ir::Hash& key);
+  WeightBuffers buffers_of(const ir::Graph& graph);
+  void hold(Entry& entry, std::shared_ptr<gpu::Buffer> buffer);
+  /// Runs a graph that has no inputs and no symbols.
+  std::vector<std::shared_ptr<gpu::Buffer>> compute(ir::Graph graph);
+  void drop_packed(const ir::Graph& graph, const WeightBuffers& needed);
+
+  const Context& context_;
+  ir::HashMap<Entry> entries_;
+};
+
+}  // namespace ortvk::runtime
