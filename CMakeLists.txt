@@ -63,6 +63,12 @@ foreach(room IN LISTS rooms)
   set(below ortvk_${room})
 endforeach()
 
+file(GLOB families CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src/ops/families src/ops/families/*.cc)
+list(TRANSFORM families REPLACE "(.+)\\.cc" "ORTVK_FAMILY(\\1)\n")
+list(JOIN families "" families)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/operator_families.inc CONTENT "${families}")
+target_include_directories(ortvk_ops PRIVATE ${PROJECT_BINARY_DIR}/generated)
+
 add_custom_target(libraries)
 
 # A library of the Python package. It exports only EXPORTS: the host process may hold other copies of what it contains.

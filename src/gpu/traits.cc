@@ -139,6 +139,7 @@ Traits traits_of(const Snapshot& snapshot) {
 
   traits.flops_per_submission = flops_per_unit(snapshot) * traits.compute_units;
   if (snapshot.type == DeviceType::kSoftware) traits.timeout_seconds = 3600;
+  traits.unrolls_loops = snapshot.type != DeviceType::kSoftware;
 
   for (const Rule& rule : kRules) {
     if (rule.matches(snapshot)) rule.apply(traits);

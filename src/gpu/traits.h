@@ -48,6 +48,8 @@ struct Traits {
   bool mappable_memory = false;      ///< The host can write to all of the device's memory.
   int64_t max_allocation = 1 << 30;  ///< Bytes in one buffer.
 
+  bool unrolls_loops = true;  ///< False for software drivers, where unrolled shaders take seconds to compile.
+
   Fusion fusion = Fusion::kAll;
   double flops_per_submission = 1e9;  ///< Work that stays well under the system's watchdog.
   int timeout_seconds = 60;           ///< How long one submission may take before a wait gives up.

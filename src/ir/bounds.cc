@@ -94,7 +94,9 @@ Interval operator+(Interval a, Interval b) {
 Interval interval_of(const Atom& atom) {
   const Interval a = atom.a.interval();
   const Interval b = atom.b.interval();
-  const auto below = [](int64_t end) { return Interval{0, unbounded(end) ? INT64_MAX : std::max<int64_t>(end - 1, 0)}; };
+  const auto below = [](int64_t end) {
+    return Interval{0, unbounded(end) ? INT64_MAX : std::max<int64_t>(end - 1, 0)};
+  };
   switch (atom.kind) {
     case Atom::Kind::kAxis:
       return below(a.high);

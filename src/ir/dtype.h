@@ -22,9 +22,7 @@ constexpr bool is_signed_integer(DType type) {
 }
 
 /// The type in which values of a storage type are computed: float32 for the 16-bit floats, else the type itself.
-constexpr DType arithmetic_type(DType type) {
-  return type == DType::kF16 || type == DType::kBF16 ? DType::kF32 : type;
-}
+constexpr DType arithmetic_type(DType type) { return type == DType::kF16 || type == DType::kBF16 ? DType::kF32 : type; }
 
 class TypeSet {
  public:

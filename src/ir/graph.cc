@@ -19,6 +19,9 @@ std::vector<Pointer> expressions_of(AnyNode& node) {
   if (auto* rows = std::get_if<Rows>(&node.op)) {
     for (auto& stage : rows->stages) all.push_back(&stage.term);
   }
+  if (auto* recurrence = std::get_if<Recurrence>(&node.op)) {
+    for (auto& expr : recurrence->expressions) all.push_back(&expr);
+  }
   if (node.is_computed()) all.push_back(&node.result);
   return all;
 }
@@ -28,6 +31,7 @@ std::vector<Pointer> expressions_of(AnyNode& node) {
 Shape Node::domain() const {
   if (const auto* reduce = std::get_if<Reduce>(&op)) return joined(shape, reduce->extents);
   if (const auto* product = std::get_if<Product>(&op)) return joined(shape, product->extents);
+  if (const auto* recurrence = std::get_if<Recurrence>(&op)) return joined(shape, recurrence->extents);
   if (const auto* attention = std::get_if<Attention>(&op)) {
     return joined(shape, Shape{attention->keys, attention->features});
   }

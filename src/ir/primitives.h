@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/expr.h"
+#include "ir/recurrence.h"
 #include "ir/shape.h"
 
 namespace ortvk::ir {
@@ -69,7 +70,7 @@ struct Attention {
   bool half = false;           ///< As for `Product`.
 };
 
-using Primitive = std::variant<Input, Constant, Map, Reduce, Rows, Product, Attention>;
+using Primitive = std::variant<Input, Constant, Map, Reduce, Rows, Product, Attention, Recurrence>;
 
 /// What reducing nothing gives.
 Expr identity_of(Reduction reduction, DType type);

@@ -48,7 +48,9 @@ Body::Access Body::access_of(const Run& run, int64_t offset) const {
 std::string Body::address_of(const Run& run, const Access& access, bool written) {
   const DType type = shader_.storage_of(run.buffer).type;
   shader_.note_type(type);
-  const std::string index = emit((run.base + access.first) / access.width);
+  std::string index = emit((run.base + access.first) / access.width);
+  // lavapipe performs a load whose address is the same in all lanes even in a branch that none of them takes.
+  if (!written && !run.active.is(1)) index = cat(emit(run.active), " ? ", index, " : 0");
   return cat(access.width * bits(type), "(", shader_.buffer(run.buffer, written), ", ", index);
 }
 

@@ -5,7 +5,7 @@
 
 namespace ortvk::kernels {
 
-std::vector<uint32_t> Dispatch::scalars(ir::Evaluator& sizes) const {
+std::vector<uint32_t> Dispatch::scalars(ir::Evaluator& sizes, int64_t pass) const {
   std::vector<uint32_t> words;
   for (const ir::Expr& parameter : wide) {
     const auto value = static_cast<uint64_t>(sizes.evaluate(parameter).integer);
@@ -19,6 +19,7 @@ std::vector<uint32_t> Dispatch::scalars(ir::Evaluator& sizes) const {
     }
     words.push_back(static_cast<uint32_t>(value.integer));
   }
+  if (!repeats.is(1)) words.push_back(static_cast<uint32_t>(pass));
   return words;
 }
 

@@ -32,13 +32,14 @@ struct Dispatch {
   gpu::ShaderSource source;
   ir::Size groups;
   ir::Size flops;
+  ir::Size repeats = 1;  ///< It runs this many times, one after another. The shader sees which as `PASS`.
   // The shader's parameters, in order. If they exceed the push constants, those hold only the parameters' address.
   std::vector<BufferUse> buffers;
   std::vector<ir::Expr> wide;    ///< 64 bits each.
   std::vector<ir::Expr> narrow;  ///< 32 bits each. An int64 among them is an index, and must fit.
 
   /// The parameters that follow the buffers' addresses.
-  [[nodiscard]] std::vector<uint32_t> scalars(ir::Evaluator& sizes) const;
+  [[nodiscard]] std::vector<uint32_t> scalars(ir::Evaluator& sizes, int64_t pass) const;
 };
 
 /// One way to compute a node.

@@ -10,6 +10,10 @@
 namespace ortvk::kernels {
 namespace {
 
+/// The definitions that follow may hold 64-bit constants.
+constexpr const char* kFirstLines =
+    "#version 460\n#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n";
+
 size_t slot_of(std::vector<ir::Expr>& parameters, const ir::Expr& value) {
   const auto found = std::find_if(parameters.begin(), parameters.end(), [&](const auto& x) { return same(x, value); });
   if (found != parameters.end()) return static_cast<size_t>(found - parameters.begin());
@@ -95,13 +99,16 @@ Dispatch ShaderBuilder::finish(std::string label, const ir::Size& groups, const 
   define("SUBGROUP_SIZE", dispatch_.source.subgroup_size);
   define("BUFFER_COUNT", dispatch_.buffers.size());
   define("WIDE_COUNT", dispatch_.wide.size());
-  define("NARROW_COUNT", dispatch_.narrow.size());
+  const bool repeats = !dispatch_.repeats.is(1);
+  define("NARROW_COUNT", dispatch_.narrow.size() + (repeats ? 1 : 0));
+  define("PASS", repeats ? "parameters.narrow[NARROW_COUNT - 1]" : "0");
   define("PUSH_CONSTANT_BYTES", gpu::kPushConstantBytes);
+  define("UNROLLING", traits.unrolls_loops ? "unroll" : "dont_unroll");
   define("USES_FLOAT64", uses_float64_);
   define("KEEPS_FLOAT_SPECIALS", traits.keeps_float_specials);
   define("CONVERTS_HALVES", traits.float16 && traits.rounds_half_to_even);
   dispatch_.source.name = label;
-  dispatch_.source.text = cat("#version 460\n", defines_, expand(file_));
+  dispatch_.source.text = cat(kFirstLines, defines_, expand(file_));
   dispatch_.label = std::move(label);
   dispatch_.groups = groups;
   dispatch_.flops = flops;

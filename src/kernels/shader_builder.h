@@ -42,6 +42,9 @@ class ShaderBuilder {
   /// Notes a type that the shader computes in, since float64 needs declarations of its own.
   void note_type(ir::DType type) { uses_float64_ |= type == ir::DType::kF64; }
 
+  /// Has the dispatch run `count` times, which may be none. Each run sees what the ones before it wrote.
+  void repeat(const ir::Size& count) { dispatch_.repeats = count; }
+
   Dispatch finish(std::string label, const ir::Size& groups, const ir::Size& flops = 0);
 
  private:

@@ -93,7 +93,9 @@ std::string glsl_decode(DType type, const std::string& raw, int64_t lane) {
 
 std::string glsl_encode(DType type, std::span<const std::string> elements) {
   if (bits(type) == 64) {
-    const auto pair = [&](size_t i) { return i < elements.size() ? cat("encode_", type, "(", elements[i], ")") : "0, 0"; };
+    const auto pair = [&](size_t i) {
+      return i < elements.size() ? cat("encode_", type, "(", elements[i], ")") : "0, 0";
+    };
     return cat("uvec4(", pair(0), ", ", pair(1), ")");
   }
   const auto per_word = static_cast<size_t>(32 / bits(type));
@@ -104,7 +106,8 @@ std::string glsl_encode(DType type, std::span<const std::string> elements) {
       word = cat("pack_halves(", elements[i - 1], ", ", elements[i], ")");
     } else {
       const std::string element = cat("encode_", type, "(", elements[i], ")");
-      word = i % per_word == 0 ? element : cat(word, " | ", element, " << ", i % per_word * static_cast<size_t>(bits(type)));
+      word = i % per_word == 0 ? element
+                               : cat(word, " | ", element, " << ", i % per_word * static_cast<size_t>(bits(type)));
     }
   }
   return cat("uvec4(", words[0], ", ", words[1], ", ", words[2], ", ", words[3], ")");

@@ -11,12 +11,17 @@ Value matmul(const Value& a, const Value& b) {
   const Size depth = right.extent(-2).is_constant() ? right.extent(-2) : left.extent(-1);
   const Size rows = left.extent(-2);
   const Size columns = right.extent(-1);
-  const Shape batch = broadcast_shapes(part(left.shape(), 0, left.rank() - 2), part(right.shape(), 0, right.rank() - 2));
+  const Shape batch =
+      broadcast_shapes(part(left.shape(), 0, left.rank() - 2), part(right.shape(), 0, right.rank() - 2));
   const size_t row = batch.size();
   const Value y = product(
       like(a, ir::joined(batch, Shape{rows, columns})), {depth},
-      [&](const Index& i, const Index& k) { return left.broadcast_at(with(i, row + 1, k[0]), ir::joined(batch, Shape{rows, depth})); },
-      [&](const Index& i, const Index& k) { return right.broadcast_at(with(i, row, k[0]), ir::joined(batch, Shape{depth, columns})); });
+      [&](const Index& i, const Index& k) {
+        return left.broadcast_at(with(i, row + 1, k[0]), ir::joined(batch, Shape{rows, depth}));
+      },
+      [&](const Index& i, const Index& k) {
+        return right.broadcast_at(with(i, row, k[0]), ir::joined(batch, Shape{depth, columns}));
+      });
   Shape shape = batch;
   if (a.rank() > 1) shape.push_back(rows);
   if (b.rank() > 1) shape.push_back(columns);
@@ -46,9 +51,12 @@ Value convolve(const Value& x, const Value& weights, const std::optional<Value>&
       [&](const Index& i, const Index& k) {
         const Index source = window.source(part(i, 1, space + 1), k);
         const Size channel = i[space + 1] * channels + k[space];
-        return when(window.is_inside(source), channels_last.at(ir::joined(ir::joined(Index{i[0]}, source), Index{channel})));
+        return when(window.is_inside(source),
+                    channels_last.at(ir::joined(ir::joined(Index{i[0]}, source), Index{channel})));
       },
-      [&](const Index& i, const Index& k) { return weights.at(ir::joined(Index{output_of(i), k[space]}, part(k, 0, space))); },
+      [&](const Index& i, const Index& k) {
+        return weights.at(ir::joined(Index{output_of(i), k[space]}, part(k, 0, space)));
+      },
       [&](const Index& i, const Expr& sum) { return bias ? sum + bias->at({output_of(i)}) : sum; });
   return move_axis(reshape(y, ir::joined(places, Shape{outputs})), space + 1, 1);
 }

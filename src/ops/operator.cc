@@ -55,7 +55,8 @@ Lowering unary(std::function<Expr(const Expr&)> function) {
   return [function = std::move(function)](Call& call) {
     const Value x = call.input(0);
     const bool tests = function(ir::local(0, x.type())).type() == DType::kBool;
-    return map({x.graph(), tests ? DType::kBool : x.type(), x.shape()}, [&](const Index& i) { return function(x.at(i)); });
+    return map({x.graph(), tests ? DType::kBool : x.type(), x.shape()},
+               [&](const Index& i) { return function(x.at(i)); });
   };
 }
 

@@ -93,7 +93,7 @@ inline constexpr ir::TypeSet kBool{DType::kBool};
 inline constexpr ir::TypeSet kSigned{DType::kI8, DType::kI16, DType::kI32, DType::kI64};
 inline constexpr ir::TypeSet kUnsigned{DType::kU8, DType::kU16, DType::kU32, DType::kU64};
 inline constexpr ir::TypeSet kIntegers = kSigned | kUnsigned;
-/// Without float64, for which there are no transcendental functions.
+/// Without float64, in which there is no sin, cos, atan or erf.
 inline constexpr ir::TypeSet kFloats{DType::kF16, DType::kBF16, DType::kF32};
 inline constexpr ir::TypeSet kReals = kFloats | ir::TypeSet{DType::kF64};
 inline constexpr ir::TypeSet kNumbers = kReals | kIntegers;

@@ -2,9 +2,15 @@
 
 #include <algorithm>
 
-#include "ops/families/families.h"
+#include "ops/operator.h"
 
 namespace ortvk::ops {
+
+// The build lists the files of families/. Each defines a function, named after the file, that returns its rows.
+#define ORTVK_FAMILY(name) std::vector<Operator> name##_operators();
+#include "operator_families.inc"
+#undef ORTVK_FAMILY
+
 namespace {
 
 bool is_named(const Operator& row, const Node& node) { return node.op_type == row.name && node.domain == row.domain; }
@@ -27,10 +33,10 @@ void check_types(const Node& node, const Operator& row, ir::TypeSet device_types
 const std::vector<Operator>& operators() {
   static const std::vector<Operator> kRows = [] {
     std::vector<Operator> rows;
-    for (const auto family : kFamilies) {
-      const std::vector<Operator> own = family();
-      rows.insert(rows.end(), own.begin(), own.end());
-    }
+    const auto add = [&](const std::vector<Operator>& own) { rows.insert(rows.end(), own.begin(), own.end()); };
+#define ORTVK_FAMILY(name) add(name##_operators());
+#include "operator_families.inc"
+#undef ORTVK_FAMILY
     return rows;
   }();
   return kRows;
@@ -38,7 +44,8 @@ const std::vector<Operator>& operators() {
 
 const Operator* find_operator(const Node& node) {
   const auto row = std::find_if(operators().begin(), operators().end(), [&](const Operator& candidate) {
-    return is_named(candidate, node) && node.since_version >= candidate.versions.first && node.since_version <= candidate.versions.last;
+    return is_named(candidate, node) && node.since_version >= candidate.versions.first &&
+           node.since_version <= candidate.versions.last;
   });
   return row == operators().end() ? nullptr : &*row;
 }
@@ -46,8 +53,10 @@ const Operator* find_operator(const Node& node) {
 std::optional<std::string> reason_to_decline(const Node& node, ir::TypeSet device_types) {
   const Operator* row = find_operator(node);
   if (row == nullptr) {
-    const bool known = std::any_of(operators().begin(), operators().end(), [&](const Operator& x) { return is_named(x, node); });
-    return known ? cat("version ", node.since_version, " of the operator is not supported") : "the operator is not supported";
+    const bool known =
+        std::any_of(operators().begin(), operators().end(), [&](const Operator& x) { return is_named(x, node); });
+    return known ? cat("version ", node.since_version, " of the operator is not supported")
+                 : "the operator is not supported";
   }
   try {
     check_types(node, *row, device_types);

@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <utility>
 
-
 #include "ir/trace.h"
 #include "ops/host_values.h"
 #include "ops/operator.h"
@@ -98,7 +97,8 @@ class SegmentBuilder final : public Call {
     } catch (const Error& error) {
       std::string shapes;
       for (size_t i = 0; i < step.inputs.size(); ++i) {
-        if (const auto x = optional_input(i)) shapes += cat(shapes.empty() ? ". Its inputs are " : ", ", x->type(), x->shape());
+        if (const auto x = optional_input(i))
+          shapes += cat(shapes.empty() ? ". Its inputs are " : ", ", x->type(), x->shape());
       }
       fail("node '", step.origin.name, "' (", step.origin.op, "): ", error.what(), shapes);
     }
@@ -109,7 +109,8 @@ class SegmentBuilder final : public Call {
     auto known = sources_.find(slot);
     if (known == sources_.end()) {
       const auto weight = model_.weights.find(slot);
-      known = sources_.emplace(slot, weight != model_.weights.end() ? add_weight(weight->second) : add_input(slot)).first;
+      known =
+          sources_.emplace(slot, weight != model_.weights.end() ? add_weight(weight->second) : add_input(slot)).first;
     }
     return {graph(), known->second};
   }
@@ -130,11 +131,14 @@ class SegmentBuilder final : public Call {
     const bool is_declared = declared != entry_.shapes.end() && declared->second.size() == extents.size();
     Shape shape;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      if (extents[axis] > ir::kMaxElements) fail("an extent of ", extents[axis], " is beyond the limit of ", ir::kMaxElements);
-      Size extent = add_symbol({SymbolSource::Kind::kExtent, slot, static_cast<int64_t>(axis)}, extents[axis], {0, ir::kMaxElements});
+      if (extents[axis] > ir::kMaxElements)
+        fail("an extent of ", extents[axis], " is beyond the limit of ", ir::kMaxElements);
+      Size extent = add_symbol({SymbolSource::Kind::kExtent, slot, static_cast<int64_t>(axis)}, extents[axis],
+                               {0, ir::kMaxElements});
       const Dimension dimension = is_declared ? declared->second[axis] : Dimension();
       if (dimension.size >= 0 || !dimension.name.empty()) {
-        const Size expected = dimension.size >= 0 ? dimension.size : named_.emplace(dimension.name, extent).first->second;
+        const Size expected =
+            dimension.size >= 0 ? dimension.size : named_.emplace(dimension.name, extent).first->second;
         if (extent == expected) extent = expected;
       }
       shape.push_back(extent);
@@ -154,7 +158,8 @@ class SegmentBuilder final : public Call {
     }
     const Slot slot = segment_.inputs[std::get<ir::Input>(node.op).index].slot;
     // A symbol holds a scalar's 64 bits, which for a float are a double's.
-    const Expr bits = ir::value_of(add_symbol({SymbolSource::Kind::kElement, slot, position}, environment_.element(slot, position).integer, {}));
+    const Expr bits = ir::value_of(
+        add_symbol({SymbolSource::Kind::kElement, slot, position}, environment_.element(slot, position).integer, {}));
     return cast(is_float(node.type) ? bitcast(bits, DType::kI64, DType::kF64) : bits, arithmetic_type(node.type));
   }
 

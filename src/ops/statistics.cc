@@ -25,7 +25,8 @@ Axes axis_range(size_t rank, size_t first, size_t last) {
   return axes;
 }
 
-Value reduce_axes(const Result& whole, const Axes& axes, Reduction reduction, const Element& element, const Finish& finish) {
+Value reduce_axes(const Result& whole, const Axes& axes, Reduction reduction, const Element& element,
+                  const Finish& finish) {
   const std::vector<size_t> reduced = listed(axes, true);
   Result result = whole;
   for (const size_t axis : reduced) result.shape[axis] = 1;
@@ -42,10 +43,13 @@ Value reduce_axes(const Value& x, const Axes& axes, Reduction reduction) {
 
 Value mean_of(const Result& whole, const Axes& axes, const Element& element) {
   const Expr count = value_of(ir::product(ir::permuted(whole.shape, listed(axes, true))));
-  return reduce_axes(whole, axes, Reduction::kSum, element, [&](const Index&, const Expr& sum) { return sum / cast(count, sum.type()); });
+  return reduce_axes(whole, axes, Reduction::kSum, element,
+                     [&](const Index&, const Expr& sum) { return sum / cast(count, sum.type()); });
 }
 
-Value without_axes(const Value& x, const Axes& axes) { return reshape(x, ir::permuted(x.shape(), listed(axes, false))); }
+Value without_axes(const Value& x, const Axes& axes) {
+  return reshape(x, ir::permuted(x.shape(), listed(axes, false)));
+}
 
 Value softmax(const Value& x, const Axes& axes) {
   const Value greatest = reduce_axes(x, axes, Reduction::kMax);
@@ -58,8 +62,11 @@ Moments::Moments(const Value& input, const Axes& axes, float epsilon)
     : x(input),
       mean(mean_of(widened(x), axes, [&](const Index& index) { return x.at(index); })),
       variance(mean_of(widened(x), axes, [&](const Index& index) { return pow(x.at(index) - mean.at(index), 2); })),
-      inverse_deviation(map(like(variance), [&](const Index& index) { return 1 / sqrt(variance.at(index) + epsilon); })) {}
+      inverse_deviation(
+          map(like(variance), [&](const Index& index) { return 1 / sqrt(variance.at(index) + epsilon); })) {}
 
-Expr Moments::standardized(const Index& index) const { return (x.at(index) - mean.at(index)) * inverse_deviation.at(index); }
+Expr Moments::standardized(const Index& index) const {
+  return (x.at(index) - mean.at(index)) * inverse_deviation.at(index);
+}
 
 }  // namespace ortvk::ops

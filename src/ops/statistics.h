@@ -13,7 +13,8 @@ using Axes = std::vector<bool>;
 Axes axis_range(size_t rank, size_t first, size_t last);
 
 /// Reduces the elements of `whole`, a tensor that is never stored. The axes stay, with extent 1.
-Value reduce_axes(const Result& whole, const Axes& axes, Reduction reduction, const Element& element, const Finish& finish = {});
+Value reduce_axes(const Result& whole, const Axes& axes, Reduction reduction, const Element& element,
+                  const Finish& finish = {});
 Value reduce_axes(const Value& x, const Axes& axes, Reduction reduction);
 Value mean_of(const Result& whole, const Axes& axes, const Element& element);
 

@@ -16,7 +16,8 @@ Value add_node(const Result& result, ir::Primitive op, const Expr& element) {
     fail("internal error: a tensor of ", result.type, " is given elements of ", element.type());
   }
   const int origin = static_cast<int>(result.graph.origins.size()) - 1;
-  return {result.graph, result.graph.add({result.type, result.shape, std::move(op), cast(element, computed), origin, {origin}})};
+  return {result.graph,
+          result.graph.add({result.type, result.shape, std::move(op), cast(element, computed), origin, {origin}})};
 }
 
 Expr finished(const Index& index, DType type, const Finish& finish) {
@@ -92,7 +93,8 @@ Value product(const Result& result, const Shape& extents, const Term& a, const T
   const Index outer = ir::axes_over(result.shape);
   const Index inner = ir::axes_over(extents, outer.size());
   const ir::Product product{extents, a(outer, inner), b(outer, inner), result.type == DType::kF16};
-  if (product.a.type() != product.b.type()) fail("the operands' types differ: ", product.a.type(), " and ", product.b.type());
+  if (product.a.type() != product.b.type())
+    fail("the operands' types differ: ", product.a.type(), " and ", product.b.type());
   return add_node(result, product, finished(outer, product.a.type(), finish));
 }
 
@@ -100,7 +102,8 @@ Value table(const Result& result, std::span<const Expr> elements) {
   return map(result, [&](const Index& index) {
     const Size position = ir::flatten(index, result.shape);
     Expr element = cast(elements.empty() ? Expr(0) : elements.back(), arithmetic_type(result.type));
-    for (size_t i = std::max<size_t>(elements.size(), 1) - 1; i-- > 0;) element = select(equals(position, i), elements[i], element);
+    for (size_t i = std::max<size_t>(elements.size(), 1) - 1; i-- > 0;)
+      element = select(equals(position, i), elements[i], element);
     return element;
   });
 }

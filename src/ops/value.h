@@ -75,7 +75,8 @@ inline Result like(const Value& x) { return like(x, x.shape()); }
 
 Value map(const Result& result, const Element& element);
 /// The terms' type is the totals', and need not be the result's if there is a `finish`.
-Value reduce(const Result& result, Reduction reduction, const Shape& extents, const Term& term, const Finish& finish = {});
+Value reduce(const Result& result, Reduction reduction, const Shape& extents, const Term& term,
+             const Finish& finish = {});
 /// Sums `a * b`. It is fastest if `a` lies along the last summed axis and `b` alone depends on the last result axis.
 /// A float16 result lets the operands be rounded to float16.
 Value product(const Result& result, const Shape& extents, const Term& a, const Term& b, const Finish& finish = {});

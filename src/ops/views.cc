@@ -55,7 +55,8 @@ Value reshape(const Value& x, const Shape& shape) {
 
 Value transpose(const Value& x, const std::vector<size_t>& order) {
   if (std::is_sorted(order.begin(), order.end())) return x;
-  return map(like(x, ir::permuted(x.shape(), order)), [&](const Index& index) { return x.at(ir::unpermuted(index, order)); });
+  return map(like(x, ir::permuted(x.shape(), order)),
+             [&](const Index& index) { return x.at(ir::unpermuted(index, order)); });
 }
 
 Value move_axis(const Value& x, size_t from, size_t to) {
@@ -67,7 +68,8 @@ Value move_axis(const Value& x, size_t from, size_t to) {
 }
 
 Value narrow(const Value& x, size_t axis, const Size& start, const Size& length) {
-  return map(like(x, with(x.shape(), axis, length)), [&](const Index& index) { return x.at(with(index, axis, index[axis] + start)); });
+  return map(like(x, with(x.shape(), axis, length)),
+             [&](const Index& index) { return x.at(with(index, axis, index[axis] + start)); });
 }
 
 Value concat(std::span<const Value> parts, size_t axis) {
@@ -95,7 +97,8 @@ Value cast(const Value& x, DType type) {
   return map({x.graph(), type, x.shape()}, [&](const Index& index) { return cast(x.at(index), type); });
 }
 
-Value elementwise(DType type, std::span<const Value> operands, const std::function<Expr(std::span<const Expr>)>& function) {
+Value elementwise(DType type, std::span<const Value> operands,
+                  const std::function<Expr(std::span<const Expr>)>& function) {
   Shape shape;
   for (const Value& x : operands) shape = broadcast_shapes(shape, x.shape());
   return map({operands.front().graph(), type, shape}, [&](const Index& index) {
@@ -111,7 +114,8 @@ Shape with(Shape sizes, size_t axis, const Size& size) {
 }
 
 Shape part(const Shape& sizes, size_t first, size_t last) {
-  return {sizes.begin() + static_cast<std::ptrdiff_t>(first), sizes.begin() + static_cast<std::ptrdiff_t>(std::min(last, sizes.size()))};
+  return {sizes.begin() + static_cast<std::ptrdiff_t>(first),
+          sizes.begin() + static_cast<std::ptrdiff_t>(std::min(last, sizes.size()))};
 }
 
 }  // namespace ortvk::ops

@@ -22,7 +22,8 @@ Value concat(std::span<const Value> parts, size_t axis);
 Value cast(const Value& x, DType type);
 
 /// Applies `function` to the operands' elements, broadcast against each other.
-Value elementwise(DType type, std::span<const Value> operands, const std::function<Expr(std::span<const Expr>)>& function);
+Value elementwise(DType type, std::span<const Value> operands,
+                  const std::function<Expr(std::span<const Expr>)>& function);
 
 /// `index` or `shape` with one entry changed.
 Shape with(Shape sizes, size_t axis, const Size& size);

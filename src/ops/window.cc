@@ -14,7 +14,8 @@ Ints filled(const Ints& given, size_t count, int64_t fallback, const char* name)
 
 Index Window::source(const Index& position, const Index& tap) const {
   Index index;
-  for (size_t i = 0; i < input.size(); ++i) index.push_back(position[i] * strides[i] + tap[i] * dilations[i] - pads_before[i]);
+  for (size_t i = 0; i < input.size(); ++i)
+    index.push_back(position[i] * strides[i] + tap[i] * dilations[i] - pads_before[i]);
   return index;
 }
 
@@ -37,7 +38,8 @@ WindowAttributes::WindowAttributes(Attributes& attributes)
       pads(attributes.ints("pads")),
       ceil_mode(attributes.flag("ceil_mode")) {
   const auto any_below = [](const Ints& values, int64_t least) {
-    return std::any_of(values.begin(), values.end(), [=](int64_t value) { return value < least || value > ir::kMaxElements; });
+    return std::any_of(values.begin(), values.end(),
+                       [=](int64_t value) { return value < least || value > ir::kMaxElements; });
   };
   if (any_below(kernel, 1) || any_below(strides, 1) || any_below(dilations, 1) || any_below(pads, 0)) {
     decline("a kernel size, stride, dilation or pad is out of range");
@@ -51,7 +53,12 @@ Window WindowAttributes::complete(const Shape& input, const Shape& kernel_extent
   }
   const Ints both = auto_pad == "VALID" ? Ints(2 * count) : filled(pads, 2 * count, 0, "pads");
   const Shape sizes(both.begin(), both.end());
-  return {input, kernel_extents, {}, part(sizes, 0, count), part(sizes, count), filled(strides, count, 1, "strides"),
+  return {input,
+          kernel_extents,
+          {},
+          part(sizes, 0, count),
+          part(sizes, count),
+          filled(strides, count, 1, "strides"),
           filled(dilations, count, 1, "dilations")};
 }
 

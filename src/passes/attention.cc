@@ -81,7 +81,8 @@ class Matcher {
 
   std::optional<Expr> match_weights(const Expr& operand) {
     Expr weights = without_rounding(expand(operand, [](const Expr&) { return true; }));
-    if (weights.op() == Op::kSelect && weights.operand(1).is(0) && same(weights.operand(0), is_nan(weights.operand(2)))) {
+    if (weights.op() == Op::kSelect && weights.operand(1).is(0) &&
+        same(weights.operand(0), is_nan(weights.operand(2)))) {
       attention_.zero_nan_rows = true;
       weights = without_rounding(weights.operand(2));
     }

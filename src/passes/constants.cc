@@ -20,7 +20,8 @@ Node renumbered(Node node, const std::map<ValueId, ValueId>& numbers) {
   const auto apply = [&](const auto& number_of) {
     for (Expr* expr : node.expressions()) {
       *expr = ir::transform(*expr, [&](const Expr& x) {
-        return x.op() == ir::Op::kLoad ? std::optional(ir::load(number_of(x->id), x.type(), x->sizes, x.operand(0))) : std::nullopt;
+        return x.op() == ir::Op::kLoad ? std::optional(ir::load(number_of(x->id), x.type(), x->sizes, x.operand(0)))
+                                       : std::nullopt;
       });
     }
   };
@@ -32,7 +33,7 @@ Node renumbered(Node node, const std::map<ValueId, ValueId>& numbers) {
 /// Nothing if the node depends on an input or on a symbol.
 std::optional<ir::Hash> key_of(const Node& node, const std::map<ValueId, ir::Hash>& keys) {
   const ir::Shape domain = node.domain();
-  if (node.is<ir::Input>() || !ir::is_static(domain)) return std::nullopt;
+  if (node.is<ir::Input>() || node.is<ir::Recurrence>() || !ir::is_static(domain)) return std::nullopt;
   ir::Hash key;
   key.add(static_cast<uint64_t>(node.type)).add(node.op.index()).add(node.shape.size());
   for (const ir::Size& extent : domain) key.add(extent.hash());
@@ -69,7 +70,8 @@ std::vector<Foldable> find_foldable(const ir::Graph& graph) {
   std::vector<Foldable> foldable;
   for (const auto& [value, key] : keys) {
     const auto& readers = uses.readers(value);
-    const bool is_read = std::any_of(readers.begin(), readers.end(), [&](ValueId reader) { return !keys.contains(reader); });
+    const bool is_read =
+        std::any_of(readers.begin(), readers.end(), [&](ValueId reader) { return !keys.contains(reader); });
     if (is_read && graph[value].is_computed()) foldable.push_back({value, key});
   }
   return foldable;

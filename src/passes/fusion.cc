@@ -92,8 +92,9 @@ class Fuser {
     if (!reader.is<ir::Map>() && !reader.is<ir::Reduce>() && !reader.is<ir::Rows>()) {
       const auto expressions = reader.expressions();
       const size_t operands = reader.is<ir::Product>() ? 2 : 3;
-      const bool is_operand = std::any_of(expressions.begin(), expressions.begin() + static_cast<std::ptrdiff_t>(operands),
-                                          [&](const Expr* expr) { return !loads_of(value, *expr).empty(); });
+      const bool is_operand =
+          std::any_of(expressions.begin(), expressions.begin() + static_cast<std::ptrdiff_t>(operands),
+                      [&](const Expr* expr) { return !loads_of(value, *expr).empty(); });
       if (is_operand) return expands_weights(producer);
     }
     if (cost_of(producer.result) <= kCheap) return true;
@@ -148,7 +149,8 @@ class Fuser {
     std::optional<Expr> found;
     for (const Expr& load : ir::loads_in(map.result)) {
       const Node& producer = graph_[load->id];
-      if (!producer.is_computed() || producer.is<ir::Map>() || !uses_.is_private(load->id) || bits(map.type) < 8) continue;
+      if (!producer.is_computed() || producer.is<ir::Map>() || !uses_.is_private(load->id) || bits(map.type) < 8)
+        continue;
       if (!allows(producer, map) || loads_of(load->id, map.result).size() != 1) continue;
       if (found && depth_of((*found)->id) >= depth_of(load->id)) continue;
       if (reads_in_order(graph_, load, map.shape)) found = load;

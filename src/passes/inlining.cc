@@ -23,7 +23,8 @@ int cost_of(const ir::Size& size, ir::HashSet& seen) {
   int cost = 0;
   for (const ir::Term& term : size.terms()) {
     for (const ir::AtomPtr& atom : term.factors) {
-      if (atom->dependence.uniform() || atom->kind == ir::Atom::Kind::kAxis || !seen.insert(atom->hash).second) continue;
+      if (atom->dependence.uniform() || atom->kind == ir::Atom::Kind::kAxis || !seen.insert(atom->hash).second)
+        continue;
       cost += 2 + cost_of(atom->a, seen) + cost_of(atom->b, seen);
     }
   }
@@ -80,8 +81,11 @@ Expr inline_maps(const ir::Graph& graph, ir::Node& reader, const Expr& expr,
                  const std::function<bool(const Expr& load)>& wanted) {
   return ir::transform(expr, [&](const Expr& part) -> std::optional<Expr> {
     if (part.op() != Op::kLoad || !graph[part->id].is<ir::Map>() || !wanted(part)) return std::nullopt;
-    reader.absorb_origins(graph[part->id]);
-    return element_at(part, graph[part->id].result);
+    const ir::Node& map = graph[part->id];
+    // A view of the work of its own operation, such as the transpose that ends a convolution, adds no name.
+    const bool is_tail = map.result.op() == Op::kLoad && graph[map.result->id].origin == map.origin;
+    if (!is_tail) reader.absorb_origins(map);
+    return element_at(part, map.result);
   });
 }
 
@@ -109,7 +113,8 @@ void redirect(ir::Graph& graph, ir::ValueId value, ir::ValueId source, ir::Index
 double typical_count(std::span<const ir::Size> extents) {
   double count = 1;
   for (const ir::Size& extent : extents) {
-    count *= static_cast<double>(extent.is_constant() ? extent.offset() : ir::Trace::current()->values().evaluate(extent));
+    count *=
+        static_cast<double>(extent.is_constant() ? extent.offset() : ir::Trace::current()->values().evaluate(extent));
   }
   return count;
 }

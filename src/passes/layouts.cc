@@ -36,7 +36,8 @@ std::optional<Expr> leading_load(const ir::Graph& graph, const Expr& expr) {
   std::pair<int, int> best_merit{0, 0};
   for (const Expr& load : ir::loads_in(expr)) {
     const Node& source = graph[load->id];
-    const std::pair merit{std::popcount(load.dependence().axes), source.is<ir::Product>() ? 2 : int{source.is_computed()}};
+    const std::pair merit{std::popcount(load.dependence().axes),
+                          source.is<ir::Product>() ? 2 : int{source.is_computed()}};
     if (source.is<ir::Constant>() || merit <= best_merit) continue;
     best = load;
     best_merit = merit;

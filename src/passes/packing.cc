@@ -38,8 +38,10 @@ std::optional<WeightAxes> find_weight(const ir::Graph& graph, const Node& node, 
     (axis < node.shape.size() ? axes.lines : axes.depth).push_back(axis);
   }
   // A weight that is read through a window or a broadcast would grow, and one that a size selects from would vary.
-  const double elements = typical_count(ir::permuted(domain, axes.lines)) * typical_count(ir::permuted(domain, axes.depth));
-  return elements <= typical_count(graph[operand->id].shape) && !ir::has_symbols(operand) ? std::optional(axes) : std::nullopt;
+  const double elements =
+      typical_count(ir::permuted(domain, axes.lines)) * typical_count(ir::permuted(domain, axes.depth));
+  return elements <= typical_count(graph[operand->id].shape) && !ir::has_symbols(operand) ? std::optional(axes)
+                                                                                          : std::nullopt;
 }
 
 /// For an element of the weight, the axes at which `load` reads it, if it reads each element exactly once.
@@ -73,7 +75,11 @@ std::optional<Index> invert(const ir::Graph& graph, const Expr& load, const Shap
 class Packer {
  public:
   Packer(ir::Graph& graph, Node& node, WeightAxes axes)
-      : graph_(graph), node_(node), product_(std::get<ir::Product>(node.op)), axes_(std::move(axes)), domain_(node.domain()) {
+      : graph_(graph),
+        node_(node),
+        product_(std::get<ir::Product>(node.op)),
+        axes_(std::move(axes)),
+        domain_(node.domain()) {
     const ir::ProductAxes roles = axes_of(product_, node.shape);
     depth_first_ = is_thin(roles, node.shape) && !roles.batch.empty();
     depth_ = ir::product(product_.extents);
@@ -95,8 +101,8 @@ class Packer {
     const bool narrows = product_.half && source.type == ir::DType::kF32;
     const Expr element = ir::when(below(depth, depth_), ir::substitute(load, index));
     if (!narrows && reads_in_order(graph_, element, shape)) return;
-    const ValueId packed =
-        graph_.add({.type = narrows ? ir::DType::kF16 : source.type, .shape = shape, .op = ir::Map{}, .result = element});
+    const ValueId packed = graph_.add(
+        {.type = narrows ? ir::DType::kF16 : source.type, .shape = shape, .op = ir::Map{}, .result = element});
 
     if (const auto inverse = invert(graph_, load, domain_, axes_)) {
       const Expr rebuilt = graph_.load(packed, packed_index(*inverse));
@@ -124,7 +130,8 @@ class Packer {
   void pad_sum(ValueId packed, Expr& weight, Expr& other) {
     const Size depth = Size::axis(node_.shape.size(), padded_depth_);
     const Index outer = ir::axes_over(node_.shape);
-    other = ir::when(below(depth, depth_), ir::substitute(other, ir::joined(outer, ir::unflatten(depth, product_.extents))));
+    other = ir::when(below(depth, depth_),
+                     ir::substitute(other, ir::joined(outer, ir::unflatten(depth, product_.extents))));
     weight = graph_.load(packed, {gathered(outer, axes_.lines), depth});
     product_.extents = {padded_depth_};
   }

@@ -58,14 +58,16 @@ class RowsBuilder {
     for (size_t i = extents.size(); i-- > 0;) {
       if (extents[i].is(1)) continue;
       while (row_rank > 0 && shape[row_rank - 1].is(1)) --row_rank;
-      if (row_rank == 0 || of_row_number.on_axis(row_rank - 1) || shape[row_rank - 1] != extents[i]) return std::nullopt;
+      if (row_rank == 0 || of_row_number.on_axis(row_rank - 1) || shape[row_rank - 1] != extents[i])
+        return std::nullopt;
       --row_rank;
       columns[i] = ir::Size::axis(row_rank, shape[row_rank]);
     }
     for (size_t axis = 0; axis < row_rank; ++axis) {
       if (!shape[axis].is(1) && !of_row_number.on_axis(axis)) return std::nullopt;
     }
-    const bool hard_to_spread = typical_count(extents) > kLongRow && typical_count(std::span(shape).first(row_rank)) < kFewRows;
+    const bool hard_to_spread =
+        typical_count(extents) > kLongRow && typical_count(std::span(shape).first(row_rank)) < kFewRows;
     if (of_row_number.memory || of_row_number.locals || hard_to_spread || (has_row_ && row_rank != rows_.row_rank)) {
       return std::nullopt;
     }

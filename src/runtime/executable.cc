@@ -64,7 +64,8 @@ class Executable::State {
     Bound bound = bind(first_entry_, first_key_, frame);
     while (const std::optional<ops::Entry>& next = bound.program->segment().next) {
       run_segment(bound, frame, profile, [&](size_t i, std::span<const int64_t> shape) {
-        Tensor tensor{bound.program->graph()[bound.program->graph().outputs[i].value].type, {shape.begin(), shape.end()}};
+        Tensor tensor{bound.program->graph()[bound.program->graph().outputs[i].value].type,
+                      {shape.begin(), shape.end()}};
         tensor.device = whole(context_.device->allocate(bytes_of(tensor)));
         frame.set(bound.program->segment().outputs[i], tensor);
         return tensor;
@@ -106,14 +107,15 @@ class Executable::State {
   /// Gathers the dispatches of a run's segments, as each finishes.
   [[nodiscard]] Replayer::ProfileSink profile_sink() const {
     if (!context_.report->enabled()) return {};
-    return [report = context_.report, number = number_, all = std::make_shared<std::vector<DispatchRecord>>()](
-               const std::vector<DispatchRecord>& records) {
+    return [report = context_.report, number = number_,
+            all = std::make_shared<std::vector<DispatchRecord>>()](const std::vector<DispatchRecord>& records) {
       all->insert(all->end(), records.begin(), records.end());
       report->set_dispatches(number, *all);
     };
   }
 
-  void run_segment(const Bound& bound, Frame& frame, const Replayer::ProfileSink& profile, const OutputAllocator& allocate) const {
+  void run_segment(const Bound& bound, Frame& frame, const Replayer::ProfileSink& profile,
+                   const OutputAllocator& allocate) const {
     const Plan& plan = bound.replayer->plan();
     const size_t input_count = plan.reads_input.size();
     std::vector<gpu::Slice> boundary(input_count);
@@ -166,7 +168,8 @@ ir::TypeSet device_types(const gpu::Traits& traits) {
 Executable::Executable(std::shared_ptr<gpu::Device> device, const Options& options, const ops::Subgraph& subgraph,
                        std::shared_ptr<Report> report) {
   auto scratch = ScratchPool::of(device);
-  state_ = std::make_unique<State>(Context{std::move(device), options, std::move(report), std::move(scratch)}, subgraph);
+  state_ =
+      std::make_unique<State>(Context{std::move(device), options, std::move(report), std::move(scratch)}, subgraph);
   state_->compile_ahead();
 }
 
@@ -177,6 +180,8 @@ Executable::~Executable() {
   context.device->trim();
 }
 
-void Executable::run(std::span<const Tensor> inputs, const OutputAllocator& allocate) const { state_->run(inputs, allocate); }
+void Executable::run(std::span<const Tensor> inputs, const OutputAllocator& allocate) const {
+  state_->run(inputs, allocate);
+}
 
 }  // namespace ortvk::runtime

@@ -21,10 +21,13 @@ bool overlap(const gpu::Slice& a, const gpu::Slice& b) {
 }  // namespace
 
 int64_t bytes_of(const Tensor& tensor) {
-  return byte_size(tensor.type, std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies<>()));
+  return byte_size(tensor.type,
+                   std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies<>()));
 }
 
-bool is_aligned_on_device(const Tensor& tensor) { return tensor.device.buffer && tensor.device.address() % kAlignment == 0; }
+bool is_aligned_on_device(const Tensor& tensor) {
+  return tensor.device.buffer && tensor.device.address() % kAlignment == 0;
+}
 
 Tensor& Frame::tensor(ops::Slot slot) {
   return slot < std::ssize(inputs_) ? inputs_[static_cast<size_t>(slot)] : left_.at(slot);
@@ -52,7 +55,8 @@ gpu::Slice Frame::on_device(ops::Slot slot, std::span<const gpu::Slice> outputs)
 ir::Scalar Frame::element(ops::Slot slot, int64_t position) {
   Tensor& own = tensor(slot);
   if (own.host != nullptr) {
-    return read_element({static_cast<const std::byte*>(own.host), static_cast<size_t>(bytes_of(own))}, own.type, position);
+    return read_element({static_cast<const std::byte*>(own.host), static_cast<size_t>(bytes_of(own))}, own.type,
+                        position);
   }
   if (!own.shadow) download(own);
   return read_element(*own.shadow, own.type, position);

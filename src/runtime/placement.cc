@@ -36,7 +36,8 @@ Placement place(std::span<const Lifetime> lifetimes, int64_t block_limit) {
   constexpr int kWavesInBucket = 16;
   std::vector<size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return lifetimes[a].bytes > lifetimes[b].bytes; });
+  std::stable_sort(order.begin(), order.end(),
+                   [&](size_t a, size_t b) { return lifetimes[a].bytes > lifetimes[b].bytes; });
 
   Placement placement{std::vector<Placement::Place>(lifetimes.size()), {}};
   std::vector<std::vector<size_t>> buckets;

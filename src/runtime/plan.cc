@@ -47,25 +47,23 @@ class Planner {
     tensors_.push_back({{.kind = Region::Kind::kScratch, .bytes = sizes_.evaluate(variant.workspace_bytes)}});
     for (size_t i = 0; i < variant.dispatches.size(); ++i) {
       const kernels::Dispatch& dispatch = variant.dispatches[i];
-      Pending pending{{launch.value, &dispatch, launch.ready->pipelines[i], sizes_.evaluate(dispatch.groups)}};
-      pending.step.scalars = dispatch.scalars(sizes_);
-      pending.step.flops = static_cast<double>(sizes_.evaluate(dispatch.flops));
-      pending.wave = std::max(last_wave_ - kFurthestAhead, 0);
-      for (const kernels::BufferUse& use : dispatch.buffers) {
-        pending.tensors.push_back(use.value == kernels::kWorkspace ? workspace : static_cast<size_t>(std::max(use.value, 0)));
-        if (use.value == kernels::kStatus) continue;
-        const Tensor& used = tensors_[pending.tensors.back()];
-        pending.wave = std::max(pending.wave, (use.written ? used.last_use : used.last_write) + 1);
+      for (int64_t pass = 0; pass < sizes_.evaluate(dispatch.repeats); ++pass) {
+        const auto flops = static_cast<double>(sizes_.evaluate(dispatch.flops));
+        add({.value = launch.value,
+             .dispatch = &dispatch,
+             .pipeline = launch.ready->pipelines[i],
+             .groups = sizes_.evaluate(dispatch.groups),
+             .scalars = dispatch.scalars(sizes_, pass),
+             .flops = flops},
+            workspace);
       }
-      note_uses(pending);
-      last_wave_ = std::max(last_wave_, pending.wave);
-      pending_.push_back(std::move(pending));
     }
   }
 
   Plan finish(int64_t block_limit) {
     place_scratch(block_limit);
-    std::stable_sort(pending_.begin(), pending_.end(), [](const Pending& a, const Pending& b) { return a.wave < b.wave; });
+    std::stable_sort(pending_.begin(), pending_.end(),
+                     [](const Pending& a, const Pending& b) { return a.wave < b.wave; });
     int wave = 0;
     for (Pending& pending : pending_) {
       Step& step = plan_.steps.emplace_back(std::move(pending.step));
@@ -74,7 +72,8 @@ class Planner {
       for (size_t i = 0; i < pending.tensors.size(); ++i) {
         const kernels::BufferUse& use = step.dispatch->buffers[i];
         plan_.can_fail |= use.value == kernels::kStatus;
-        Region& region = step.regions.emplace_back(use.value == kernels::kStatus ? Region{Region::Kind::kStatus} : tensors_[pending.tensors[i]].region);
+        Region& region = step.regions.emplace_back(use.value == kernels::kStatus ? Region{Region::Kind::kStatus}
+                                                                                 : tensors_[pending.tensors[i]].region);
         region.written = use.written;
         const auto bytes = static_cast<double>(region.bytes);
         step.bytes += use.value < 0 ? bytes : std::min(bytes, touched * bits(graph_[use.value].type) / 8);
@@ -97,6 +96,20 @@ class Planner {
   };
 
   Tensor& tensor(ir::ValueId value) { return tensors_[static_cast<size_t>(value)]; }
+
+  void add(Step step, size_t workspace) {
+    Pending pending{std::move(step), {}, std::max(last_wave_ - kFurthestAhead, 0)};
+    for (const kernels::BufferUse& use : pending.step.dispatch->buffers) {
+      pending.tensors.push_back(use.value == kernels::kWorkspace ? workspace
+                                                                 : static_cast<size_t>(std::max(use.value, 0)));
+      if (use.value == kernels::kStatus) continue;
+      const Tensor& used = tensors_[pending.tensors.back()];
+      pending.wave = std::max(pending.wave, (use.written ? used.last_use : used.last_write) + 1);
+    }
+    note_uses(pending);
+    last_wave_ = std::max(last_wave_, pending.wave);
+    pending_.push_back(std::move(pending));
+  }
 
   /// The most elements that a node can read of one tensor: a gather reads far fewer than its table has.
   double visits(ir::ValueId value) {

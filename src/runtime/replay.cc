@@ -67,7 +67,9 @@ void Replayer::record(const Context& context, Instance& instance, const Scratch&
     for (const Step& step : plan_.steps) words += spills(step) ? parameter_words(step) : 0;
     instance.table = context.device->allocate(static_cast<int64_t>(words * kWord), gpu::Placement::kTable);
   }
-  const auto split = [](uint64_t word) { return std::array{static_cast<uint32_t>(word), static_cast<uint32_t>(word >> 32U)}; };
+  const auto split = [](uint64_t word) {
+    return std::array{static_cast<uint32_t>(word), static_cast<uint32_t>(word >> 32U)};
+  };
   std::vector<gpu::Command> commands;
   commands.reserve(plan_.steps.size());
   for (const Step& step : plan_.steps) {

@@ -11,12 +11,16 @@ int64_t count_elements(const ir::Graph& graph, ir::ValueId value, ir::Evaluator&
   const ir::Node& node = graph[value];
   int64_t count = 1;
   for (const ir::Size& extent : node.shape) {
-    count = std::min(count * std::clamp<int64_t>(sizes.evaluate(extent), 0, ir::kMaxElements + 1), ir::kMaxElements + 1);
+    count =
+        std::min(count * std::clamp<int64_t>(sizes.evaluate(extent), 0, ir::kMaxElements + 1), ir::kMaxElements + 1);
   }
   if (count > ir::kMaxElements) {
     const std::vector<int64_t> extents = sizes.evaluate(node.shape);
-    const std::string owner = node.origin < 0 ? "an input or weight" : cat("node '", graph.origins[static_cast<size_t>(node.origin)].name, "'");
-    fail(owner, " has a tensor of shape ", ir::Shape(extents.begin(), extents.end()), ", and the limit is ", ir::kMaxElements, " elements");
+    const std::string owner = node.origin < 0
+                                  ? "an input or weight"
+                                  : cat("node '", graph.origins[static_cast<size_t>(node.origin)].name, "'");
+    fail(owner, " has a tensor of shape ", ir::Shape(extents.begin(), extents.end()), ", and the limit is ",
+         ir::kMaxElements, " elements");
   }
   return count;
 }

@@ -31,7 +31,8 @@ Scratch ScratchPool::take(std::span<const int64_t> block_bytes, uint64_t preferr
   {
     const std::scoped_lock lock(mutex_);
     const auto merit = [&](const Scratch& x) { return holds(x, block_bytes) ? (x.id == preferred ? 2 : 1) : 0; };
-    const auto best = std::max_element(idle_.begin(), idle_.end(), [&](const auto& a, const auto& b) { return merit(a) < merit(b); });
+    const auto best =
+        std::max_element(idle_.begin(), idle_.end(), [&](const auto& a, const auto& b) { return merit(a) < merit(b); });
     if (best != idle_.end()) {
       scratch = std::move(*best);
       idle_.erase(best);

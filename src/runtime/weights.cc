@@ -31,7 +31,8 @@ ir::Hash Weights::add(const ops::Initializer& initializer) {
   const ir::Shape shape(initializer.shape.begin(), initializer.shape.end());
   const int64_t expected = byte_size(initializer.type, ir::product(shape).offset());
   if (std::ssize(bytes) != expected) {
-    fail("the weight '", initializer.name, "' has ", bytes.size(), " bytes, but its shape ", shape, " needs ", expected);
+    fail("the weight '", initializer.name, "' has ", bytes.size(), " bytes, but its shape ", shape, " needs ",
+         expected);
   }
   const gpu::Digest digest = gpu::digest(bytes);
   const ir::Hash key{digest.low, digest.high};
@@ -40,7 +41,8 @@ ir::Hash Weights::add(const ops::Initializer& initializer) {
     entry->second.host.assign(bytes.begin(), bytes.end());
   } else if (is_new) {
     hold(entry->second, context_.device->allocate(expected));
-    RunScope::after_wait(context_.device, context_.device->queue().upload(whole(entry->second.buffer), bytes.data()), {});
+    RunScope::after_wait(context_.device, context_.device->queue().upload(whole(entry->second.buffer), bytes.data()),
+                         {});
   }
   return key;
 }

@@ -37,7 +37,12 @@ std::optional<Tiling> matrix_tiling(const gpu::Traits& traits, int64_t features,
   constexpr int kSubgroups = 4;
   if (!traits.matrix || !traits.matrix_attention || traits.subgroup_size % traits.matrix->m != 0) return std::nullopt;
   const auto [m, n, k] = *traits.matrix;
-  Tiling tiling{true, kSubgroups * traits.subgroup_size, int64_t{kSubgroups} * m, 0, padded(features, k), padded(value_features, n)};
+  Tiling tiling{true,
+                kSubgroups * traits.subgroup_size,
+                int64_t{kSubgroups} * m,
+                0,
+                padded(features, k),
+                padded(value_features, n)};
   const int64_t fewest_keys = std::max({n, k, 8 * traits.subgroup_size / m});
   for (tiling.keys = std::max<int64_t>(int64_t{4} * n, fewest_keys); tiling.keys >= fewest_keys; tiling.keys /= 2) {
     const int64_t operands = tiling.keys * (tiling.key_depth + tiling.value_depth + 16) * 2;
@@ -51,7 +56,8 @@ std::optional<Tiling> matrix_tiling(const gpu::Traits& traits, int64_t features,
 std::optional<Tiling> portable_tiling(const gpu::Traits& traits, int64_t features, int64_t value_features) {
   for (const auto& [queries, keys] : {std::pair{32, 64}, {32, 32}, {16, 16}, {8, 16}}) {
     const Tiling tiling{false, kPortableThreads, queries, keys, padded(features, 4), padded(value_features, 4)};
-    const int64_t floats = queries * (tiling.key_depth + keys) + keys * (std::max(tiling.key_depth, tiling.value_depth) + 4);
+    const int64_t floats =
+        queries * (tiling.key_depth + keys) + keys * (std::max(tiling.key_depth, tiling.value_depth) + 4);
     if ((floats + kPortableThreads) * 4 <= traits.shared_bytes) return tiling;
   }
   return std::nullopt;
@@ -73,7 +79,8 @@ class AttentionKernel final : public Kernel {
   }
 
   [[nodiscard]] Variant build(int /*choice*/) const override {
-    ShaderBuilder shader(target_, tiling_.on_matrices ? "attention_khr.comp" : "attention_portable.comp", tiling_.threads);
+    ShaderBuilder shader(target_, tiling_.on_matrices ? "attention_khr.comp" : "attention_portable.comp",
+                         tiling_.threads);
     if (tiling_.on_matrices) {
       shader.use_matrices();
     } else {
@@ -136,8 +143,10 @@ class AttentionKernel final : public Kernel {
     for (int64_t lane = 0; lane < tiling_.score_width(); ++lane) {
       const std::string name = cat("scores[", lane, "]");
       const Expr dot = body.variable(name, DType::kF32);
-      const Expr score = instantiate(attention_.score, ir::joined(batch, ir::Index{query, 0, first + lane, 0}), {&dot, 1});
-      body.assign(name, ir::branch(below(first + lane, attention_.keys), score, -std::numeric_limits<double>::infinity()));
+      const Expr score =
+          instantiate(attention_.score, ir::joined(batch, ir::Index{query, 0, first + lane, 0}), {&dot, 1});
+      body.assign(name,
+                  ir::branch(below(first + lane, attention_.keys), score, -std::numeric_limits<double>::infinity()));
     }
     body.finish();
   }

@@ -70,20 +70,22 @@ float op_log(float x) {
 float op_log1p(float x) { return x > -0.4 && x < 0.6 ? log1p_near_zero(x) : op_log(1.0 + x); }
 
 // Small whole exponents multiply, so that whole powers stay whole.
-float op_pow(float base, float exponent) {
-  const bool whole = exponent == trunc(exponent);
-  if (whole && abs(exponent) <= 128.0) {
-    float power = 1.0;
-    for (int rest = int(abs(exponent)); rest != 0; rest >>= 1, base *= base) {
-      if ((rest & 1) != 0) power *= base;
-    }
-    return exponent < 0.0 ? op_divide(1.0, power) : power;
+#define POWER(T)                                                                          \
+  T op_pow(T base, T exponent) {                                                          \
+    const bool whole = exponent == trunc(exponent);                                       \
+    if (whole && abs(exponent) <= T(128)) {                                               \
+      T power = T(1);                                                                     \
+      for (int rest = int(abs(exponent)); rest != 0; rest >>= 1, base *= base) {          \
+        if ((rest & 1) != 0) power *= base;                                               \
+      }                                                                                   \
+      return exponent < T(0) ? op_divide(T(1), power) : power;                            \
+    }                                                                                     \
+    if (base == T(1) || (base == T(-1) && isinf(exponent))) return T(1);                  \
+    if (base < T(0) && !whole && !isinf(base)) return T(NOT_A_NUMBER);                    \
+    const T magnitude = op_exp(exponent * op_log(abs(base)));                             \
+    return base < T(0) && whole && fract(exponent * T(0.5)) == T(0.5) ? -magnitude : magnitude; \
   }
-  if (base == 1.0 || (base == -1.0 && isinf(exponent))) return 1.0;
-  if (base < 0.0 && !whole && !isinf(base)) return NOT_A_NUMBER;
-  const float magnitude = exp(exponent * op_log(abs(base)));
-  return whole && fract(exponent * 0.5) == 0.5 ? with_sign_of(magnitude, base) : magnitude;
-}
+POWER(float)
 
 float op_tanh(float x) {
   const float grown = op_expm1(2.0 * min(abs(x), 10.0));

@@ -3,7 +3,6 @@
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_16bit_storage : require
-#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 #extension GL_EXT_spirv_intrinsics : require
 #if SUBGROUP_SIZE
 #extension GL_KHR_shader_subgroup_basic : require
@@ -23,7 +22,7 @@ spirv_execution_mode(capabilities = [4466], 4461, 32);
 spirv_execution_mode(capabilities = [4467], 4462, 16);
 #endif
 
-#define UNROLL(i, count) [[unroll]] for (int i = 0; i < (count); ++i)
+#define UNROLL(i, count) [[UNROLLING]] for (int i = 0; i < (count); ++i)
 
 layout(local_size_x = THREADS) in;
 
@@ -66,7 +65,7 @@ int thread_index() {
 bool enter() {
   UNROLL(i, BUFFER_COUNT) {
     const uint64_t address = parameters.addresses[i];
-    buffers[i] = (uint(address) & 1u) == 0u ? address : TableEntry(address - 1ul).address;
+    buffers[i] = (uint(address) & 1u) == 0u ? address : TableEntry(address & ~1ul).address;
   }
   return group_index() < GROUPS;
 }
@@ -79,3 +78,6 @@ int floor_modulo(int a, int b) { return a - floor_quotient(a, b) * b; }
 #include "memory.glsl"
 #include "integers.glsl"
 #include "floats.glsl"
+#if USES_FLOAT64
+#include "doubles.glsl"
+#endif

@@ -83,8 +83,8 @@ class ProductKernel final : public Kernel {
     write_load(shader, "load_b", columns_, tile);
     write_store(shader, parts, split);
 
-    const std::string label = cat(on_matrices_ ? "product.khr " : "product.portable ", tile.rows, "x", tile.columns, "x",
-                                  tile.depth, split ? " split" : "");
+    const std::string label = cat(on_matrices_ ? "product.khr " : "product.portable ", tile.rows, "x", tile.columns,
+                                  "x", tile.depth, split ? " split" : "");
     Variant variant{{shader.finish(label, tiles * parts, elements * depth_ * 2)}};
     if (split) {
       variant.dispatches.push_back(merge_parts(target_, ir::Reduction::kSum, type_, parts));

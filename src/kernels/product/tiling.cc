@@ -19,12 +19,13 @@ int tuned(const char* name, int fallback) {  // SWEEP
 }  // namespace
 
 std::vector<Tile> portable_tiles(const gpu::Traits& traits, int64_t element_bytes) {
-  std::vector<Tile> tiles{{128, 128, 8, 256, 2, 2, 1}, {128, 64, 8, 128, 2, 2, 1}, {64, 64, 16, 128, 2, 1, 1}, {32, 32, 16, 64, 1, 1, 2}};
-  if (const char* text = std::getenv("SWEEP_PORTABLE")) {  // SWEEP
-    Tile t;                                                // SWEEP
+  std::vector<Tile> tiles{
+      {128, 128, 8, 256, 2, 2, 1}, {128, 64, 8, 128, 2, 2, 1}, {64, 64, 16, 128, 2, 1, 1}, {32, 32, 16, 64, 1, 1, 2}};
+  if (const char* text = std::getenv("SWEEP_PORTABLE")) {                                                    // SWEEP
+    Tile t;                                                                                                  // SWEEP
     std::sscanf(text, "%d,%d,%d,%d,%d,%d", &t.rows, &t.columns, &t.depth, &t.down, &t.across, &t.prefetch);  // SWEEP
-    t.threads = t.rows * t.columns / 16 / t.down / t.across;  // SWEEP
-    return {t};                                               // SWEEP
+    t.threads = t.rows * t.columns / 16 / t.down / t.across;                                                 // SWEEP
+    return {t};                                                                                              // SWEEP
   }  // SWEEP
   std::erase_if(tiles, [&](const Tile& tile) {
     const int64_t shared_bytes = int64_t{tile.rows + tile.columns + 8} * tile.depth * element_bytes;
@@ -39,15 +40,21 @@ std::vector<Tile> matrix_tiles(const gpu::Traits& traits) {
   const gpu::MatrixShape matrix = *traits.matrix;
   // In subgroups, then in matrices.
   const auto tile = [&](int subgroups_down, int subgroups_across, int down, int across, int depth, int prefetch) {
-    return Tile{subgroups_down * down * matrix.m, subgroups_across * across * matrix.n, depth * matrix.k,
-                subgroups_down * subgroups_across * traits.subgroup_size, down, across, prefetch};
+    return Tile{subgroups_down * down * matrix.m,
+                subgroups_across * across * matrix.n,
+                depth * matrix.k,
+                subgroups_down * subgroups_across * traits.subgroup_size,
+                down,
+                across,
+                prefetch};
   };
-  if (const char* text = std::getenv("SWEEP_TILE")) {  // SWEEP
-    int v[6];                                          // SWEEP
+  if (const char* text = std::getenv("SWEEP_TILE")) {                              // SWEEP
+    int v[6];                                                                      // SWEEP
     std::sscanf(text, "%d,%d,%d,%d,%d,%d", v, v + 1, v + 2, v + 3, v + 4, v + 5);  // SWEEP
     return {tile(v[0], v[1], v[2], v[3], v[4], v[5])};                             // SWEEP
   }  // SWEEP
-  std::vector<Tile> tiles{tile(2, 2, 4, 4, 2, 1), tile(2, 2, 4, 2, 2, 1), tile(2, 2, 2, 2, 4, 1), tile(2, 2, 1, 1, 4, 3)};
+  std::vector<Tile> tiles{tile(2, 2, 4, 4, 2, 1), tile(2, 2, 4, 2, 2, 1), tile(2, 2, 2, 2, 4, 1),
+                          tile(2, 2, 1, 1, 4, 3)};
   std::erase_if(tiles, [&](const Tile& candidate) {
     const int operands = (candidate.rows + candidate.columns + 16) * (candidate.depth + 8) * 2;
     const int strips = candidate.threads / traits.subgroup_size * matrix.m * (candidate.across * matrix.n + 4) * 4;
@@ -63,12 +70,15 @@ TileChoice choose_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes
   size_t index = 0;
   for (; index + 1 < tiles.size(); ++index) {
     const Tile& tile = tiles[index];
-    const bool mostly_full = count(tile) * tile.rows * tile.columns * 3 <= sizes.batches * sizes.rows * sizes.columns * 4;
+    const bool mostly_full =
+        count(tile) * tile.rows * tile.columns * 3 <= sizes.batches * sizes.rows * sizes.columns * 4;
     if (count(tile) >= traits.compute_units && mostly_full) break;
   }
   const Tile& tile = tiles[index];
   const int64_t steps = ceil_div(sizes.depth, tile.depth);
-  if (tuned("SWEEP_SPLIT", -1) >= 0) return {index, tuned("SWEEP_SPLIT", 0) > 0 && count(tile) < traits.compute_units * tuned("SWEEP_SPLIT", 0) && steps >= 6};  // SWEEP
+  if (tuned("SWEEP_SPLIT", -1) >= 0)
+    return {index, tuned("SWEEP_SPLIT", 0) > 0 && count(tile) < traits.compute_units * tuned("SWEEP_SPLIT", 0) &&
+                       steps >= 6};  // SWEEP
   return {index, count(tile) < traits.compute_units && steps >= 8 * kFewestStepsInPart};
 }
 

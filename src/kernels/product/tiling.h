@@ -14,7 +14,7 @@ struct Tile {
   int columns = 0;
   int depth = 0;
   int threads = 0;
-  int down = 0;      ///< What one subgroup holds in matrices, or one thread in blocks of 4 x 4.
+  int down = 0;  ///< What one subgroup holds in matrices, or one thread in blocks of 4 x 4.
   int across = 0;
   int prefetch = 1;  ///< Steps whose loads are under way at once.
 };

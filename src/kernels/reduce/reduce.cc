@@ -79,7 +79,8 @@ class ReduceKernel final : public Kernel {
     shader.note_type(type_);
     shader.define("TOTAL", glsl_type(type_));
     shader.define("REDUCTION", static_cast<int>(reduce_.reduction));
-    shader.define("IDENTITY", glsl_constant(type_, cast(identity_of(reduce_.reduction, reduce_.term.type()), type_)->constant));
+    shader.define("IDENTITY",
+                  glsl_constant(type_, cast(identity_of(reduce_.reduction, reduce_.term.type()), type_)->constant));
     shader.define("LANES", lanes);
     shader.define("LANE_STRIDE", along_terms_ ? 1 : threads_ / lanes);
     shader.define("OUTPUT_WIDTH", output_width_);
@@ -91,7 +92,8 @@ class ReduceKernel final : public Kernel {
     write_store(shader, parts, choice < 0);
 
     const Size flops = elements * ir::product(reduce_.extents) * (node_.is<ir::Product>() ? 2 : 1);
-    Variant variant{{shader.finish(cat("reduce ", lanes, " lanes", choice < 0 ? " split" : ""), blocks * parts, flops)}};
+    Variant variant{
+        {shader.finish(cat("reduce ", lanes, " lanes", choice < 0 ? " split" : ""), blocks * parts, flops)}};
     if (choice < 0) {
       variant.dispatches.push_back(merge_parts(target_, reduce_.reduction, type_, parts));
       variant.workspace_bytes = parts * elements * byte_size(type_, 1);
@@ -157,7 +159,8 @@ std::unique_ptr<Kernel> make_reduce(const Target& target, ir::Reduce reduce) {
 Dispatch merge_parts(const Target& target, ir::Reduction reduction, DType type, const Size& parts) {
   const ir::Shape& shape = target.node().shape;
   const Size position = ir::flatten(ir::axes_over(shape), shape);
-  ReduceKernel merge(target, {reduction, {parts}, ir::load(kWorkspace, type, {Size::axis(shape.size(), parts), position})});
+  ReduceKernel merge(target,
+                     {reduction, {parts}, ir::load(kWorkspace, type, {Size::axis(shape.size(), parts), position})});
   merge.read_workspace({type, {parts, ir::product(shape)}});
   // A product has few parts and many outputs; a reduction is split only when it has few outputs.
   Dispatch dispatch = std::move(merge.build(target.node().is<ir::Product>() ? 1 : 32).dispatches.front());

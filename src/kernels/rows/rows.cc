@@ -96,9 +96,11 @@ class RowsKernel final : public Kernel {
     const ir::Index row = ir::unflatten(body.index("row", count_), std::span(node_.shape).first(rows_.row_rank));
     const Size first = body.index("chunk", chunks_) * width_;
     std::vector<Expr> totals;
-    for (size_t i = 0; i < rows_.stages.size(); ++i) totals.push_back(body.variable(cat("totals[", i, "]"), DType::kF32));
+    for (size_t i = 0; i < rows_.stages.size(); ++i)
+      totals.push_back(body.variable(cat("totals[", i, "]"), DType::kF32));
     for (int64_t lane = 0; lane < width_; ++lane) {
-      fill(body, {lane, ir::joined(row, ir::unflatten(first + lane, std::span(node_.shape).subspan(rows_.row_rank))), totals});
+      fill(body, {lane, ir::joined(row, ir::unflatten(first + lane, std::span(node_.shape).subspan(rows_.row_rank))),
+                  totals});
     }
     body.finish();
   }

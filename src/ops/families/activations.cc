@@ -54,7 +54,7 @@ std::vector<Operator> activations_operators() {
       {"Gelu", Since(20), 1, kFloats, Gelu},
       {"LeakyRelu", Since(6), 1, kReals, LeakyRelu, ir::Role::kRectifier},
       {"Relu", Since(6), 1, kNumbers, Relu, ir::Role::kRectifier},
-      {"Sigmoid", Since(6), 1, kFloats, Sigmoid},
+      {"Sigmoid", Since(6), 1, kReals, Sigmoid},
   };
 }
 

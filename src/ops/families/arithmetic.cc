@@ -21,7 +21,8 @@ Lowering Variadic(Attributes& /*attributes*/) {
   return [](Call& call) {
     Value total = call.input(0);
     for (size_t i = 1; i < call.input_count(); ++i) {
-      total = elementwise(total.type(), std::vector{total, call.input(i)}, [](auto x) { return binary_op(kOp, x[0], x[1]); });
+      total = elementwise(total.type(), std::vector{total, call.input(i)},
+                          [](auto x) { return binary_op(kOp, x[0], x[1]); });
     }
     return total;
   };
@@ -55,19 +56,19 @@ std::vector<Operator> arithmetic_operators() {
       {"Ceil", Since(6), 1, kReals, Unary<ir::Op::kCeil>},
       {"Div", Since(7), 2, kNumbers, Binary<ir::Op::kDivide>},
       {"Erf", Since(9), 1, kFloats, Unary<ir::Op::kErf>},
-      {"Exp", Since(6), 1, kFloats, Unary<ir::Op::kExp>},
+      {"Exp", Since(6), 1, kReals, Unary<ir::Op::kExp>},
       {"Floor", Since(6), 1, kReals, Unary<ir::Op::kFloor>},
-      {"Log", Since(6), 1, kFloats, Unary<ir::Op::kLog>},
+      {"Log", Since(6), 1, kReals, Unary<ir::Op::kLog>},
       {"Max", Since(6), kVariadic, kNumbers, Variadic<ir::Op::kMax>},
       {"Min", Since(6), kVariadic, kNumbers, Variadic<ir::Op::kMin>},
       {"Mul", Since(7), 2, kNumbers, Binary<ir::Op::kMultiply>},
       {"Neg", Since(6), 1, kNumbers, Unary<ir::Op::kNegate>},
-      {"Pow", Since(7), 2, kFloats | kIntegers, Pow},
+      {"Pow", Since(7), 2, kNumbers, Pow},
       {"Reciprocal", Since(6), 1, kReals, Reciprocal},
       {"Sqrt", Since(6), 1, kReals, Unary<ir::Op::kSqrt>},
       {"Sub", Since(7), 2, kNumbers, Binary<ir::Op::kSubtract>},
       {"Sum", Since(6), kVariadic, kReals, Variadic<ir::Op::kAdd>, ir::Role::kAddition},
-      {"Tanh", Since(6), 1, kFloats, Unary<ir::Op::kTanh>},
+      {"Tanh", Since(6), 1, kReals, Unary<ir::Op::kTanh>},
   };
 }
 

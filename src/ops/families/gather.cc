@@ -11,7 +11,8 @@ Lowering Gather(Attributes& attributes) {
     const Value indices = call.input(1);
     const size_t axis = normalize_axis(named_axis, data.rank());
     const size_t after = axis + indices.rank();
-    const Shape shape = ir::joined(ir::joined(part(data.shape(), 0, axis), indices.shape()), part(data.shape(), axis + 1));
+    const Shape shape =
+        ir::joined(ir::joined(part(data.shape(), 0, axis), indices.shape()), part(data.shape(), axis + 1));
     return map(like(data, shape), [&](const Index& index) {
       const auto [at, valid] = call.coordinate(indices.at(part(index, axis, after)), data.shape()[axis]);
       Index source = part(index, 0, axis);
@@ -28,7 +29,8 @@ Lowering GatherElements(Attributes& attributes) {
     const size_t axis = normalize_axis(named_axis, data.rank());
     expect_rank(indices, data.rank(), data.rank(), "'indices'");
     for (size_t other = 0; other < data.rank(); ++other) {
-      if (other != axis && indices.shape()[other] > data.shape()[other]) fail("'indices' is larger than 'data' on axis ", other);
+      if (other != axis && indices.shape()[other] > data.shape()[other])
+        fail("'indices' is larger than 'data' on axis ", other);
     }
     return map(like(data, indices.shape()), [&](const Index& index) {
       const auto [at, valid] = call.coordinate(indices.at(index), data.shape()[axis]);
@@ -43,19 +45,22 @@ Lowering GatherND(Attributes& attributes) {
     const Value indices = call.input(1);
     const auto depth = static_cast<size_t>(indices.extent(-1).fix());
     const size_t outer = indices.rank() - 1;
-    if (batch > outer || batch + depth > data.rank() || part(data.shape(), 0, batch) != part(indices.shape(), 0, batch)) {
+    if (batch > outer || batch + depth > data.rank() ||
+        part(data.shape(), 0, batch) != part(indices.shape(), 0, batch)) {
       fail("the indices do not suit the data with ", batch, " batch axes");
     }
-    return map(like(data, ir::joined(part(indices.shape(), 0, outer), part(data.shape(), batch + depth))), [&](const Index& index) {
-      Index source = part(index, 0, batch);
-      Expr all_valid = ir::boolean(true);
-      for (size_t i = 0; i < depth; ++i) {
-        const auto [at, valid] = call.coordinate(indices.at(ir::joined(part(index, 0, outer), Index{i})), data.shape()[batch + i]);
-        source.push_back(at);
-        all_valid = all_valid & valid;
-      }
-      return when(all_valid, data.at(ir::joined(source, part(index, outer))));
-    });
+    return map(like(data, ir::joined(part(indices.shape(), 0, outer), part(data.shape(), batch + depth))),
+               [&](const Index& index) {
+                 Index source = part(index, 0, batch);
+                 Expr all_valid = ir::boolean(true);
+                 for (size_t i = 0; i < depth; ++i) {
+                   const auto [at, valid] = call.coordinate(indices.at(ir::joined(part(index, 0, outer), Index{i})),
+                                                            data.shape()[batch + i]);
+                   source.push_back(at);
+                   all_valid = all_valid & valid;
+                 }
+                 return when(all_valid, data.at(ir::joined(source, part(index, outer))));
+               });
   };
 }
 

@@ -94,7 +94,8 @@ Lowering Transpose(Attributes& attributes) {
     std::iota(order.rbegin(), order.rend(), 0);
     if (!perm.empty()) {
       if (marked(perm, x.rank()).size() != perm.size()) fail("'perm' must name each of the ", x.rank(), " axes");
-      std::transform(perm.begin(), perm.end(), order.begin(), [&](int64_t axis) { return normalize_axis(axis, x.rank()); });
+      std::transform(perm.begin(), perm.end(), order.begin(),
+                     [&](int64_t axis) { return normalize_axis(axis, x.rank()); });
     }
     return transpose(x, order);
   };
@@ -112,12 +113,9 @@ Lowering Expand(Attributes& /*attributes*/) {
 
 std::vector<Operator> layout_operators() {
   return {
-      {"Expand", Since(8), 2, kAnyType, Expand},
-      {"Flatten", Since(1), 1, kAnyType, Flatten},
-      {"Identity", Since(1), 1, kAnyType, Identity},
-      {"Reshape", Since(5), 2, kAnyType, Reshape},
-      {"Squeeze", Since(1), 2, kAnyType, Squeeze},
-      {"Transpose", Since(1), 1, kAnyType, Transpose},
+      {"Expand", Since(8), 2, kAnyType, Expand},       {"Flatten", Since(1), 1, kAnyType, Flatten},
+      {"Identity", Since(1), 1, kAnyType, Identity},   {"Reshape", Since(5), 2, kAnyType, Reshape},
+      {"Squeeze", Since(1), 2, kAnyType, Squeeze},     {"Transpose", Since(1), 1, kAnyType, Transpose},
       {"Unsqueeze", Since(1), 2, kAnyType, Unsqueeze},
   };
 }

@@ -11,8 +11,8 @@ Lowering MatMul(Attributes& /*attributes*/) {
 }
 
 Lowering Gemm(Attributes& attributes) {
-  return [alpha = attributes.get("alpha", 1.0F), beta = attributes.get("beta", 1.0F), flip_a = attributes.flag("transA"),
-          flip_b = attributes.flag("transB")](Call& call) {
+  return [alpha = attributes.get("alpha", 1.0F), beta = attributes.get("beta", 1.0F),
+          flip_a = attributes.flag("transA"), flip_b = attributes.flag("transB")](Call& call) {
     const auto operand = [&](size_t i, bool flipped) {
       expect_rank(call.input(i), 2, 2, "each matrix");
       return flipped ? transpose(call.input(i), {1, 0}) : call.input(i);

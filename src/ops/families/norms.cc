@@ -45,9 +45,8 @@ Lowering BatchNormalization(Attributes& attributes) {
       return cast(call.input(input).at({channel}), type);
     };
     // One factor a channel, which is worked out once if the statistics are constant.
-    const Value factor = map({call.graph(), type, {channels}}, [&](const Index& c) {
-      return of_channel(1, c[0]) / sqrt(of_channel(4, c[0]) + epsilon);
-    });
+    const Value factor = map({call.graph(), type, {channels}},
+                             [&](const Index& c) { return of_channel(1, c[0]) / sqrt(of_channel(4, c[0]) + epsilon); });
     return map(like(x), [&](const Index& index) {
       const Size channel = x.rank() > 1 ? index[1] : 0;
       return (x.at(index) - of_channel(3, channel)) * factor.at({channel}) + of_channel(2, channel);
@@ -61,7 +60,7 @@ std::vector<Operator> norms_operators() {
   return {
       {"BatchNormalization", Since(7), 5, kReals, BatchNormalization},
       {"LayerNormalization", Since(1), 3, kReals, LayerNormalization},
-      {"Softmax", Since(1), 1, kFloats, Softmax},
+      {"Softmax", Since(1), 1, kReals, Softmax},
   };
 }
 

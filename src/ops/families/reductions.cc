@@ -25,7 +25,9 @@ Lowering Reduce(Attributes& attributes) {
 }
 
 Lowering ReduceMean(Attributes& attributes) {
-  return over_axes(attributes, [](const Value& x, const Axes& axes) { return mean_of(like(x), axes, [&](const Index& i) { return x.at(i); }); });
+  return over_axes(attributes, [](const Value& x, const Axes& axes) {
+    return mean_of(like(x), axes, [&](const Index& i) { return x.at(i); });
+  });
 }
 
 }  // namespace
