@@ -67,7 +67,7 @@ struct Outputs : std::vector<Value> {
 using Lowering = std::function<Outputs(Call&)>;
 
 /// The newest opset of the standard domain whose schemas have been read.
-inline constexpr int kNewestOpset = 25;
+inline constexpr int kNewestOpset = 26;
 
 /// The opsets in which the schemas that a row covers appeared.
 struct Versions {
