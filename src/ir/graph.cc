@@ -22,6 +22,12 @@ std::vector<Pointer> expressions_of(AnyNode& node) {
   if (auto* recurrence = std::get_if<Recurrence>(&node.op)) {
     for (auto& expr : recurrence->expressions) all.push_back(&expr);
   }
+  if (auto* scan = std::get_if<Scan>(&node.op)) all = {&scan->term, &scan->restart};
+  if (auto* sort = std::get_if<Sort>(&node.op)) all = {&sort->key};
+  if (auto* scatter = std::get_if<Scatter>(&node.op)) all = {&scatter->target};
+  if (auto* suppress = std::get_if<Suppress>(&node.op)) {
+    all = {&suppress->eligible, &suppress->conflict, &suppress->limit};
+  }
   if (node.is_computed()) all.push_back(&node.result);
   return all;
 }
@@ -35,6 +41,9 @@ Shape Node::domain() const {
   if (const auto* attention = std::get_if<Attention>(&op)) {
     return joined(shape, Shape{attention->keys, attention->features});
   }
+  if (const auto* sort = std::get_if<Sort>(&op)) return joined(shape, Shape{sort->candidates, sort->words});
+  if (const auto* scatter = std::get_if<Scatter>(&op)) return joined(shape, scatter->extents);
+  if (is<Suppress>()) return joined(shape, Shape{shape.back()});
   return shape;
 }
 

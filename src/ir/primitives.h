@@ -70,7 +70,42 @@ struct Attention {
   bool half = false;           ///< As for `Product`.
 };
 
-using Primitive = std::variant<Input, Constant, Map, Reduce, Rows, Product, Attention, Recurrence>;
+/// Local 0 is `term` reduced along `axis`, up to the element's own place.
+struct Scan {
+  Reduction reduction = Reduction::kSum;
+  size_t axis = 0;
+  bool exclusive = false;  ///< Whether the element's own term is left out.
+  bool reverse = false;    ///< Whether the scan starts at the far end.
+  Expr term;
+  Expr restart;  ///< Where it holds, the terms before are forgotten.
+};
+
+/// Ranks the candidates of each row by rising key, and those with equal keys by their number. The node's shape is
+/// [row..., ranks], with no more ranks than candidates, and local 0 is the int32 number of the candidate of that rank.
+struct Sort {
+  Size candidates;  ///< The extent of axis `rank`.
+  Size words;       ///< The extent of axis `rank + 1`, at least 1. The first word that differs decides.
+  Expr key;         ///< A uint32 or a uint64.
+};
+
+/// Further axes run over updates, which are numbered in row-major order. Local 0 is the int32 number of the last one
+/// whose target is the element, or -1.
+struct Scatter {
+  Shape extents;
+  Expr target;         ///< An int32 position in the node, or -1 for none.
+  bool exact = false;  ///< A promise that each element is the target of exactly one update.
+};
+
+/// Greedy selection along the last axis. Local 0 is whether the element is kept: it is eligible, conflicts with none
+/// that was kept before it, and fewer than `limit` were.
+struct Suppress {
+  Expr eligible;
+  Expr conflict;  ///< Axis `rank` is the place of the earlier element.
+  Expr limit;     ///< An int32 that depends on no axis.
+};
+
+using Primitive =
+    std::variant<Input, Constant, Map, Reduce, Rows, Product, Attention, Recurrence, Scan, Sort, Scatter, Suppress>;
 
 /// What reducing nothing gives.
 Expr identity_of(Reduction reduction, DType type);

@@ -52,6 +52,10 @@ std::optional<ir::Hash> key_of(const Node& node, const std::map<ValueId, ir::Has
   }
   if (const auto* reduce = std::get_if<ir::Reduce>(&node.op)) key.add(static_cast<uint64_t>(reduce->reduction));
   if (const auto* attention = std::get_if<ir::Attention>(&node.op)) key.add(attention->zero_nan_rows ? 1 : 0);
+  if (const auto* scan = std::get_if<ir::Scan>(&node.op)) {
+    key.add(static_cast<uint64_t>(scan->reduction)).add(scan->axis).add(scan->exclusive ? 1 : 0);
+    key.add(scan->reverse ? 1 : 0);
+  }
   if (const auto* rows = std::get_if<ir::Rows>(&node.op)) {
     for (const auto& stage : rows->stages) key.add(static_cast<uint64_t>(stage.reduction)).add(rows->row_rank);
   }
