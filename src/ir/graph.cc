@@ -20,7 +20,11 @@ std::vector<Pointer> expressions_of(AnyNode& node) {
     for (auto& stage : rows->stages) all.push_back(&stage.term);
   }
   if (auto* recurrence = std::get_if<Recurrence>(&node.op)) {
-    for (auto& expr : recurrence->expressions) all.push_back(&expr);
+    for (auto& phase : recurrence->phases) {
+      for (auto& term : phase.terms) all.push_back(&term);
+      for (auto& update : phase.updates) all.push_back(&update);
+    }
+    for (auto& element : recurrence->initial) all.push_back(&element);
   }
   if (auto* scan = std::get_if<Scan>(&node.op)) all = {&scan->term, &scan->restart};
   if (auto* sort = std::get_if<Sort>(&node.op)) all = {&sort->key};
