@@ -65,6 +65,10 @@ class Attributes {
   [[nodiscard]] ir::DType input_type(size_t i) const;
   [[nodiscard]] ir::DType output_type(size_t i = 0) const;
 
+  /// Says that the lowering computes in float64 whatever the node's types, so that a device without it declines.
+  void need_float64() { needs_float64_ = true; }
+  [[nodiscard]] bool needs_float64() const { return needs_float64_; }
+
   /// Declines the node if an attribute is still unread.
   void check_all_read() const;
 
@@ -73,6 +77,7 @@ class Attributes {
 
   const Node& node_;
   std::set<std::string> read_;
+  bool needs_float64_ = false;
 };
 
 }  // namespace ortvk::ops

@@ -45,6 +45,9 @@ class Call {
   /// lowered again from its start, so pass along what else is costly to compute twice.
   virtual std::vector<Value> read_back(std::vector<Value> values) = 0;
 
+  /// How many runs of the subgraph began before this one: an int64 scalar that is an input like any other.
+  virtual Value run_number() = 0;
+
   /// Gives `condition`. Where it is false, the run fails with the node's name and `message`.
   Expr require(const Expr& condition, const std::string& message);
 
@@ -93,11 +96,12 @@ inline constexpr ir::TypeSet kBool{DType::kBool};
 inline constexpr ir::TypeSet kSigned{DType::kI8, DType::kI16, DType::kI32, DType::kI64};
 inline constexpr ir::TypeSet kUnsigned{DType::kU8, DType::kU16, DType::kU32, DType::kU64};
 inline constexpr ir::TypeSet kIntegers = kSigned | kUnsigned;
-/// Without float64, in which there is no sin, cos, atan or erf.
 inline constexpr ir::TypeSet kFloats{DType::kF16, DType::kBF16, DType::kF32};
 inline constexpr ir::TypeSet kReals = kFloats | ir::TypeSet{DType::kF64};
 inline constexpr ir::TypeSet kNumbers = kReals | kIntegers;
 inline constexpr ir::TypeSet kAnyType = kNumbers | kBool;
+/// With the 4-bit integers, which few operators take.
+inline constexpr ir::TypeSet kAnyStored = kAnyType | ir::TypeSet{DType::kI4, DType::kU4};
 
 /// The lowerings of elementwise operators. The result has the first operand's type, or is bool if the function's is.
 Lowering unary(std::function<Expr(const Expr&)> function);

@@ -66,6 +66,9 @@ std::optional<std::string> reason_to_decline(const Node& node, ir::TypeSet devic
     }
     row->read(attributes);
     attributes.check_all_read();
+    if (attributes.needs_float64() && !device_types.contains(DType::kF64)) {
+      decline("the device does not support float64, which these types need");
+    }
   } catch (const Declined& declined) {
     return declined.what();
   }

@@ -46,6 +46,8 @@ class SegmentBuilder final : public Call {
     return i < inputs.size() && inputs[i] != kAbsent ? std::optional(value_of(inputs[i])) : std::nullopt;
   }
 
+  Value run_number() override { return value_of(kRunNumber); }
+
   std::vector<Expr> host_elements(const Value& x) override {
     const int64_t count = x.count().fix();
     if (count > kMostHostElements) fail("a tensor of shape ", x.shape(), " is too large to describe a shape");

@@ -16,6 +16,9 @@
 
 namespace ortvk::ops {
 
+/// The slot in which the runtime supplies `Call::run_number`.
+inline constexpr Slot kRunNumber = -2;
+
 /// The tensors of the run for which a segment is lowered.
 class Environment {
  public:

@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include <algorithm>
+#include <atomic>
 #include <list>
 #include <mutex>
 #include <utility>
@@ -59,7 +60,7 @@ class Executable::State {
   }
 
   void run(std::span<const Tensor> inputs, const OutputAllocator& allocate) {
-    Frame frame(context_, weights_, inputs);
+    Frame frame(context_, weights_, inputs, runs_++);
     const Replayer::ProfileSink profile = profile_sink();
     Bound bound = bind(first_entry_, first_key_, frame);
     while (const std::optional<ops::Entry>& next = bound.program->segment().next) {
@@ -157,6 +158,7 @@ class Executable::State {
   ops::Entry first_entry_;
   ir::Hash first_key_;
   size_t number_;
+  std::atomic<int64_t> runs_ = 0;
   std::list<Compiled> programs_;  ///< The latest first.
 };
 

@@ -30,6 +30,7 @@ bool is_aligned_on_device(const Tensor& tensor) {
 }
 
 Tensor& Frame::tensor(ops::Slot slot) {
+  if (slot == ops::kRunNumber) return run_number_;
   return slot < std::ssize(inputs_) ? inputs_[static_cast<size_t>(slot)] : left_.at(slot);
 }
 

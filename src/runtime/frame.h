@@ -16,8 +16,8 @@ struct NoData {};
 
 class Frame final : public ops::Environment {
  public:
-  Frame(const Context& context, Weights& weights, std::span<const Tensor> inputs)
-      : context_(context), weights_(weights), inputs_(inputs.begin(), inputs.end()) {}
+  Frame(const Context& context, Weights& weights, std::span<const Tensor> inputs, int64_t run = 0)
+      : context_(context), weights_(weights), inputs_(inputs.begin(), inputs.end()), run_(run) {}
 
   Tensor& tensor(ops::Slot slot);
   void set(ops::Slot slot, Tensor tensor) { left_[slot] = std::move(tensor); }
@@ -41,6 +41,8 @@ class Frame final : public ops::Environment {
   Weights& weights_;
   std::vector<Tensor> inputs_;
   std::map<ops::Slot, Tensor> left_;
+  int64_t run_;
+  Tensor run_number_{.type = ir::DType::kI64, .host = &run_};
 };
 
 int64_t bytes_of(const Tensor& tensor);
