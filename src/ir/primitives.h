@@ -68,6 +68,32 @@ struct Attention {
   Expr score;                  ///< Scales and masks local 0, the dot product of a query and a key.
   bool zero_nan_rows = false;  ///< Whether a query whose weights are NaN, as when all is masked, gives zeros.
   bool half = false;           ///< As for `Product`.
+  /// Both or neither: a query sees the keys in [first_key, end_key), and no key past the last query's end is read.
+  /// They lie in [0, keys], and never fall from one query to the next.
+  Expr first_key;
+  Expr end_key;
+  Expr sink;  ///< If defined, the score of a further key whose value is zero.
+};
+
+/// Products of a few rows, which only stream their weights. The node's shape is [rows..., columns], and axis `rank` is
+/// the depth. Local i is the sum of `a * weights[i]`, and the local after those the sum of `statistic`.
+struct Projection {
+  Size depth;
+  Expr a;
+  std::vector<Expr> weights;
+  Expr statistic;  ///< Like `a`, the same for all columns.
+};
+
+/// A tensor in which `count` places along one axis are replaced, as when a cache gets new rows. Local 0 is the element.
+/// If `kept` reads an input in order and the caller gives one buffer for both, only the new places are written.
+struct Append {
+  size_t axis = 0;
+  Size count;
+  Expr first;           ///< The first new place, in [0, extent - count]. It depends only on the axes before `axis`.
+  Expr fresh;           ///< On `axis` it counts from `first`.
+  Expr kept;            ///< The other elements.
+  bool clears = false;  ///< Whether nothing after the new places matters. A separate result has zeros there.
+  Size used;            ///< No `first + count` exceeds it. It does not steer the device's work.
 };
 
 /// Local 0 is `term` reduced along `axis`, up to the element's own place.
@@ -104,8 +130,8 @@ struct Suppress {
   Expr limit;     ///< An int32 that depends on no axis.
 };
 
-using Primitive =
-    std::variant<Input, Constant, Map, Reduce, Rows, Product, Attention, Recurrence, Scan, Sort, Scatter, Suppress>;
+using Primitive = std::variant<Input, Constant, Map, Reduce, Rows, Product, Attention, Recurrence, Scan, Sort, Scatter,
+                               Suppress, Projection, Append>;
 
 /// What reducing nothing gives.
 Expr identity_of(Reduction reduction, DType type);

@@ -93,8 +93,8 @@ std::string to_string(const Expr& expr) {
 }
 
 std::string to_string(const Graph& graph) {
-  static constexpr std::array kKinds{"input",     "constant",   "map",  "reduce", "rows",    "product",
-                                     "attention", "recurrence", "scan", "sort",   "scatter", "suppress"};
+  static constexpr std::array kKinds{"input",      "constant", "map",  "reduce",  "rows",     "product",    "attention",
+                                     "recurrence", "scan",     "sort", "scatter", "suppress", "projection", "append"};
   static_assert(kKinds.size() == std::variant_size_v<Primitive>);
   std::string text;
   for (const ValueId value : graph.order()) {
