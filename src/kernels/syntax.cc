@@ -62,6 +62,8 @@ std::string glsl_cast(const std::string& x, DType from, DType to) {
   if (to == DType::kBool) return cat("!(", x, " == ", glsl_type(from), "(0))");
   if (to == DType::kF16 || to == DType::kBF16) return cat("round_to_", to, "(float(", x, "))");
   // A negative float has no unsigned value in GLSL, while the CPU provider wraps it.
+  if (is_float(from) && to == DType::kU64) return cat("(", x, " < 0 ? uint64_t(int64_t(", x, ")) : uint64_t(", x, "))");
+  if (is_float(from) && to == DType::kU32) return cat("(", x, " < 0 ? uint(int(", x, ")) : uint(", x, "))");
   const bool through_int = is_float(from) && is_integer(to) && bits(to) < 32;
   return wrapped(cat(glsl_type(to), "(", through_int ? cat("int(", x, ")") : x, ")"), to);
 }

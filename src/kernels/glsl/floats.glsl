@@ -69,9 +69,12 @@ float op_log(float x) {
 
 float op_log1p(float x) { return x > -0.4 && x < 0.6 ? log1p_near_zero(x) : op_log(1.0 + x); }
 
-// Small whole exponents multiply, so that whole powers stay whole.
+// Small whole exponents multiply, and small quarters take roots first, so that whole powers stay whole.
 #define POWER(T)                                                                          \
   T op_pow(T base, T exponent) {                                                          \
+    if (base > T(0) && abs(exponent) < T(16) && fract(exponent * T(4)) == T(0)) {         \
+      for (; exponent != trunc(exponent); exponent *= T(2)) base = op_sqrt(base);         \
+    }                                                                                     \
     const bool whole = exponent == trunc(exponent);                                       \
     if (whole && abs(exponent) <= T(128)) {                                               \
       T power = T(1);                                                                     \

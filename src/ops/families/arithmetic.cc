@@ -1,4 +1,5 @@
 // Elementwise arithmetic.
+#include <functional>
 
 #include "ops/operator.h"
 
@@ -15,16 +16,28 @@ Lowering Binary(Attributes& /*attributes*/) {
   return binary([](const Expr& a, const Expr& b) { return binary_op(kOp, a, b); });
 }
 
-/// Folds the inputs pairwise, so that no one expression grows with their number.
+/// Folds the inputs pairwise, so that no one expression grows with their number. Only the last step rounds.
+Value fold_inputs(Call& call, ir::Op op, const std::function<Expr(const Expr&)>& finish) {
+  const DType type = call.input(0).type();
+  Value total = call.input(0);
+  for (size_t i = 1; i < call.input_count(); ++i) {
+    const bool last = i + 1 == call.input_count();
+    total = elementwise(last ? type : arithmetic_type(type), std::vector{total, call.input(i)}, [&](auto x) {
+      const Expr both = binary_op(op, x[0], x[1]);
+      return last ? finish(both) : both;
+    });
+  }
+  return total;
+}
+
 template <ir::Op kOp>
 Lowering Variadic(Attributes& /*attributes*/) {
+  return [](Call& call) { return fold_inputs(call, kOp, std::identity()); };
+}
+
+Lowering Mean(Attributes& /*attributes*/) {
   return [](Call& call) {
-    Value total = call.input(0);
-    for (size_t i = 1; i < call.input_count(); ++i) {
-      total = elementwise(total.type(), std::vector{total, call.input(i)},
-                          [](auto x) { return binary_op(kOp, x[0], x[1]); });
-    }
-    return total;
+    return fold_inputs(call, ir::Op::kAdd, [&](const Expr& sum) { return sum / call.input_count(); });
   };
 }
 
@@ -32,17 +45,62 @@ Lowering Reciprocal(Attributes& /*attributes*/) {
   return unary([](const Expr& x) { return 1 / x; });
 }
 
+Lowering Sign(Attributes& /*attributes*/) {
+  return unary([](const Expr& x) { return select(x > 0, 1, select(x < 0, -1, x)); });
+}
+
+Lowering Mod(Attributes& attributes) {
+  const int64_t fmod = attributes.get("fmod", 0);
+  if (fmod != 0 && fmod != 1) decline("'fmod' must be 0 or 1");
+  return binary([=](const Expr& a, const Expr& b) {
+    const Expr rest = a % b;
+    return fmod == 1 ? rest : select(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
+  });
+}
+
+Expr power_of_float(const Expr& base, const Expr& exponent) {
+  const DType type = exponent.type() == DType::kF64 ? DType::kF64 : base.type();
+  const Expr power = cast(pow(cast(base, type), cast(exponent, type)), base.type());
+  if (is_float(exponent.type())) return power;
+  // An odd exponent that is too large for the float's significand has become an even one.
+  const Expr made_even =
+      ~equal(exponent & 1, 0) & (abs(cast(exponent, type)) >= (type == DType::kF64 ? 0x1p53 : 0x1p24));
+  return select(made_even & (base < 0), -power, power);
+}
+
+Expr power_of_integer(const Expr& base, const Expr& exponent) {
+  if (exponent.type() == base.type()) return pow(base, exponent);
+  const Expr exact = pow(cast(base, DType::kI64), cast(exponent, DType::kI64));
+  if (is_integer(exponent.type())) return cast(exact, base.type());
+  const Expr real = pow(cast(base, DType::kF64), cast(exponent, DType::kF64));
+  const Expr is_whole = equal(exponent, trunc(exponent)) & (abs(exponent) < 64);
+  return cast(select(is_whole, exact, cast(real, DType::kI64)), base.type());
+}
+
 Lowering Pow(Attributes& attributes) {
-  if (is_integer(attributes.input_type(0)) && is_float(attributes.input_type(1))) {
-    decline("a fractional power of an integer is not supported");
-  }
-  return binary([](const Expr& base, const Expr& exponent) { return pow(base, cast(exponent, base.type())); });
+  if (is_float(attributes.input_type(0))) return binary(power_of_float);
+  if (is_float(attributes.input_type(1))) attributes.need_float64();
+  return binary(power_of_integer);
 }
 
 Lowering Cast(Attributes& attributes) {
   // The output's type says the same as 'to', and the others concern 8-bit floats.
   for (const char* name : {"to", "saturate", "round_mode"}) attributes.ignore(name);
-  return [type = attributes.output_type()](Call& call) { return cast(call.input(0), type); };
+  return [type = attributes.output_type()](Call& call) {
+    const Value x = call.input(0);
+    if (bits(type) != 4 || !is_float(x.type())) return cast(x, type);
+    // Unlike the wider integers, the 4-bit ones are defined to take the nearest value.
+    return map({call.graph(), type, x.shape()},
+               [&](const Index& index) { return cast(round_even(x.at(index)), type); });
+  };
+}
+
+Lowering BitCast(Attributes& attributes) {
+  attributes.ignore("to");  // The output's type says the same.
+  const DType from = attributes.input_type(0);
+  const DType to = attributes.output_type();
+  if (bits(from) != bits(to)) decline(from, " and ", to, " differ in width");
+  return [=](Call& call) { return elementwise(to, call.inputs(), [&](auto x) { return bitcast(x[0], from, to); }); };
 }
 
 }  // namespace
@@ -51,24 +109,28 @@ std::vector<Operator> arithmetic_operators() {
   return {
       {"Abs", Since(6), 1, kNumbers, Unary<ir::Op::kAbs>},
       {"Add", Since(7), 2, kNumbers, Binary<ir::Op::kAdd>, ir::Role::kAddition},
-      {"Cast", Since(6), 1, kAnyType, Cast},
-      {"CastLike", Since(15), 2, kAnyType, Cast},
+      {"BitCast", Since(26), 1, kAnyStored, BitCast},
+      {"Cast", Since(6), 1, kAnyStored, Cast},
+      {"CastLike", Since(15), 2, kAnyStored, Cast},
       {"Ceil", Since(6), 1, kReals, Unary<ir::Op::kCeil>},
       {"Div", Since(7), 2, kNumbers, Binary<ir::Op::kDivide>},
-      {"Erf", Since(9), 1, kFloats, Unary<ir::Op::kErf>},
+      {"Erf", Since(9), 1, kReals, Unary<ir::Op::kErf>},
       {"Exp", Since(6), 1, kReals, Unary<ir::Op::kExp>},
       {"Floor", Since(6), 1, kReals, Unary<ir::Op::kFloor>},
       {"Log", Since(6), 1, kReals, Unary<ir::Op::kLog>},
       {"Max", Since(6), kVariadic, kNumbers, Variadic<ir::Op::kMax>},
+      {"Mean", Since(6), kVariadic, kReals, Mean},
       {"Min", Since(6), kVariadic, kNumbers, Variadic<ir::Op::kMin>},
+      {"Mod", Since(10), 2, kNumbers, Mod},
       {"Mul", Since(7), 2, kNumbers, Binary<ir::Op::kMultiply>},
       {"Neg", Since(6), 1, kNumbers, Unary<ir::Op::kNegate>},
       {"Pow", Since(7), 2, kNumbers, Pow},
       {"Reciprocal", Since(6), 1, kReals, Reciprocal},
+      {"Round", Since(11), 1, kReals, Unary<ir::Op::kRoundEven>},
+      {"Sign", Since(9), 1, kNumbers, Sign},
       {"Sqrt", Since(6), 1, kReals, Unary<ir::Op::kSqrt>},
       {"Sub", Since(7), 2, kNumbers, Binary<ir::Op::kSubtract>},
       {"Sum", Since(6), kVariadic, kReals, Variadic<ir::Op::kAdd>, ir::Role::kAddition},
-      {"Tanh", Since(6), 1, kReals, Unary<ir::Op::kTanh>},
   };
 }
 

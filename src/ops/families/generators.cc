@@ -39,13 +39,14 @@ Lowering Range(Attributes& attributes) {
   return [](Call& call) {
     const DType type = call.input(0).type();
     const auto scalar = [&](size_t i) {
-      expect_shape(reshape(call.input(i), {call.input(i).count()}), {1}, "each input");
+      if (call.input(i).count() != 1) fail("each input must be a single value");
       return cast(call.host_elements(call.input(i)).front(), is_float(type) ? DType::kF64 : DType::kI64);
     };
     const Expr start = scalar(0);
     const Expr distance = scalar(1) - start;
     const Expr delta = scalar(2);
     if (decide(equal(delta, 0))) fail("'delta' is 0");
+    if (is_float(type) && !decide(distance / delta <= ir::kMaxElements)) fail("the range is too long or not a number");
     const Size sign = decide(delta > 0) ? 1 : -1;
     const Size count = is_float(type) ? to_size(cast(ceil(distance / delta), DType::kI64))
                                       : ceil_div(to_size(distance) * sign, to_size(delta) * sign);
@@ -56,14 +57,46 @@ Lowering Range(Attributes& attributes) {
   };
 }
 
+Lowering EyeLike(Attributes& attributes) {
+  attributes.ignore("dtype");  // The output's type says the same.
+  const int64_t diagonal = std::clamp(attributes.get("k", 0), -ir::kMaxElements, ir::kMaxElements);
+  return [diagonal, type = attributes.output_type()](Call& call) {
+    expect_rank(call.input(0), 2, 2, "the input");
+    return map({call.graph(), type, call.input(0).shape()}, [&](const Index& index) {
+      return cast(equal(value_of(index[1] - index[0]), diagonal), arithmetic_type(type));
+    });
+  };
+}
+
+Lowering OneHot(Attributes& attributes) {
+  return [named_axis = attributes.get("axis", -1), counts_from_end = attributes.version() >= 11](Call& call) {
+    const Value indices = call.input(0);
+    const Size depth = call.size(call.input(1));
+    const Value values = call.input(2);
+    if (depth < 1) fail("'depth' must be positive");
+    expect_shape(values, {2}, "'values'");
+    const size_t axis = normalize_axis(named_axis, indices.rank() + 1);
+    Shape shape = indices.shape();
+    shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), depth);
+    return map(like(values, shape), [&](const Index& index) {
+      const Expr given = indices.at(ir::joined(part(index, 0, axis), part(index, axis + 1)));
+      Expr hot = cast(given, DType::kI64);
+      if (counts_from_end) hot = select((given < 0) & (hot < 0), hot + value_of(depth), hot);
+      return select(equal(hot, value_of(index[axis])), values.at({1}), values.at({0}));
+    });
+  };
+}
+
 }  // namespace
 
 std::vector<Operator> generators_operators() {
   return {
       {"ConstantOfShape", Since(9), 1, kIntegers, ConstantOfShape},
+      {"EyeLike", Since(9), 1, kAnyType, EyeLike},
+      {"OneHot", Since(9), 3, kNumbers, OneHot},
       {"Range", Since(11), 3, kNumbers, Range},
-      {"Shape", Since(1), 1, kAnyType, ShapeOf},
-      {"Size", Since(1), 1, kAnyType, SizeOf},
+      {"Shape", Since(1), 1, kAnyStored, ShapeOf},
+      {"Size", Since(1), 1, kAnyStored, SizeOf},
   };
 }
 

@@ -109,14 +109,99 @@ Lowering Expand(Attributes& /*attributes*/) {
   };
 }
 
+Lowering Tile(Attributes& /*attributes*/) {
+  return [](Call& call) {
+    const Value x = call.input(0);
+    expect_shape(call.input(1), {x.rank()}, "'repeats'");
+    const Shape repeats = call.sizes(call.input(1));
+    Shape shape = x.shape();
+    for (size_t axis = 0; axis < x.rank(); ++axis) {
+      if (repeats[axis] < 0) fail("the repeats ", repeats, " must not be negative");
+      shape[axis] *= repeats[axis];
+    }
+    return map(like(x, shape), [&](Index index) {
+      for (size_t axis = 0; axis < x.rank(); ++axis) {
+        if (!repeats[axis].is(1) && !shape[axis].is(0)) index[axis] = index[axis] % x.shape()[axis];
+      }
+      return x.at(index);
+    });
+  };
+}
+
+int64_t block_size(Attributes& attributes) {
+  const auto block = attributes.required<int64_t>("blocksize");
+  if (block < 1) decline("'blocksize' must be positive");
+  return block;
+}
+
+Lowering DepthToSpace(Attributes& attributes) {
+  return [block = Size(block_size(attributes)),
+          depth_last = attributes.one_of("mode", {"DCR", "CRD"}) == "DCR"](Call& call) {
+    const Value x = call.input(0);
+    expect_rank(x, 4, 4, "the input");
+    const Size area = block * block;
+    if (x.extent(1) % area != 0) fail("the channels must be a multiple of the square of 'blocksize'");
+    const Size depth = x.extent(1) / area;
+    return map(like(x, {x.extent(0), depth, x.extent(2) * block, x.extent(3) * block}), [&](const Index& index) {
+      const Size place = index[2] % block * block + index[3] % block;
+      const Size channel = depth_last ? place * depth + index[1] : index[1] * area + place;
+      return x.at({index[0], channel, index[2] / block, index[3] / block});
+    });
+  };
+}
+
+Lowering SpaceToDepth(Attributes& attributes) {
+  return [block = Size(block_size(attributes))](Call& call) {
+    const Value x = call.input(0);
+    expect_rank(x, 4, 4, "the input");
+    if (x.extent(2) % block != 0 || x.extent(3) % block != 0) {
+      fail("the height and the width must be multiples of 'blocksize'");
+    }
+    const Size height = x.extent(2) / block;
+    const Size width = x.extent(3) / block;
+    const Value blocks = map(like(x, {x.extent(0), block, block, x.extent(1), height, width}), [&](const Index& index) {
+      return x.at({index[0], index[3], index[4] * block + index[1], index[5] * block + index[2]});
+    });
+    return reshape(blocks, {x.extent(0), x.extent(1) * block * block, height, width});
+  };
+}
+
+Lowering ReverseSequence(Attributes& attributes) {
+  const int64_t batch_axis = attributes.get("batch_axis", 1);
+  const int64_t time_axis = attributes.get("time_axis", 0);
+  if (std::min(batch_axis, time_axis) != 0 || std::max(batch_axis, time_axis) != 1) {
+    decline("'batch_axis' and 'time_axis' must be 0 and 1, in either order");
+  }
+  return [batch = static_cast<size_t>(batch_axis), time = static_cast<size_t>(time_axis)](Call& call) {
+    const Value x = call.input(0);
+    const Value lengths = call.input(1);
+    expect_rank(x, 2, SIZE_MAX, "the input");
+    expect_shape(lengths, {x.shape()[batch]}, "'sequence_lens'");
+    return map(like(x), [&](const Index& index) {
+      const Expr length = lengths.at({index[batch]});
+      const Expr step = value_of(index[time]);
+      const Expr valid =
+          call.require((length >= 0) & (length <= value_of(x.shape()[time])), "a sequence length is out of range");
+      return x.at(with(index, time, to_size(select(valid & (step < length), length - 1 - step, step))));
+    });
+  };
+}
+
 }  // namespace
 
 std::vector<Operator> layout_operators() {
   return {
-      {"Expand", Since(8), 2, kAnyType, Expand},       {"Flatten", Since(1), 1, kAnyType, Flatten},
-      {"Identity", Since(1), 1, kAnyType, Identity},   {"Reshape", Since(5), 2, kAnyType, Reshape},
-      {"Squeeze", Since(1), 2, kAnyType, Squeeze},     {"Transpose", Since(1), 1, kAnyType, Transpose},
-      {"Unsqueeze", Since(1), 2, kAnyType, Unsqueeze},
+      {"DepthToSpace", Since(1), 1, kAnyType, DepthToSpace},
+      {"Expand", Since(8), 2, kAnyType, Expand},
+      {"Flatten", Since(1), 1, kAnyStored, Flatten},
+      {"Identity", Since(1), 1, kAnyStored, Identity},
+      {"Reshape", Since(5), 2, kAnyStored, Reshape},
+      {"ReverseSequence", Since(10), 2, kAnyType, ReverseSequence},
+      {"SpaceToDepth", Since(1), 1, kAnyType, SpaceToDepth},
+      {"Squeeze", Since(1), 2, kAnyStored, Squeeze},
+      {"Tile", Since(6), 2, kAnyType, Tile},
+      {"Transpose", Since(1), 1, kAnyStored, Transpose},
+      {"Unsqueeze", Since(1), 2, kAnyStored, Unsqueeze},
   };
 }
 

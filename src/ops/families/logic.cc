@@ -1,4 +1,4 @@
-// Comparisons, logic and selection.
+// Comparisons, logic, operations on bits, and selection.
 
 #include "ops/operator.h"
 
@@ -16,6 +16,17 @@ Lowering Not(Attributes& /*attributes*/) {
 
 Lowering IsNaN(Attributes& /*attributes*/) { return unary(ir::is_nan); }
 
+Lowering IsInf(Attributes& attributes) {
+  const Expr negative = ir::boolean(attributes.flag("detect_negative", true));
+  const Expr positive = ir::boolean(attributes.flag("detect_positive", true));
+  return unary([=](const Expr& x) { return is_inf(x) & select(x < 0, negative, positive); });
+}
+
+Lowering BitShift(Attributes& attributes) {
+  const bool left = attributes.one_of("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return binary([=](const Expr& x, const Expr& places) { return left ? x << places : x >> places; });
+}
+
 Lowering Where(Attributes& /*attributes*/) {
   return [](Call& call) {
     return elementwise(call.input(1).type(), call.inputs(), [](auto x) { return select(x[0], x[1], x[2]); });
@@ -27,9 +38,15 @@ Lowering Where(Attributes& /*attributes*/) {
 std::vector<Operator> logic_operators() {
   return {
       {"And", Since(7), 2, kBool, Binary<ir::Op::kAnd>},
+      {"BitShift", Since(11), 2, kUnsigned, BitShift},
+      {"BitwiseAnd", Since(18), 2, kIntegers, Binary<ir::Op::kAnd>},
+      {"BitwiseNot", Since(18), 1, kIntegers, Not},
+      {"BitwiseOr", Since(18), 2, kIntegers, Binary<ir::Op::kOr>},
+      {"BitwiseXor", Since(18), 2, kIntegers, Binary<ir::Op::kXor>},
       {"Equal", Since(7), 2, kAnyType, Binary<ir::Op::kEqual>},
       {"Greater", Since(7), 2, kNumbers, Binary<ir::Op::kLess, true>},
       {"GreaterOrEqual", Since(12), 2, kNumbers, Binary<ir::Op::kLessEqual, true>},
+      {"IsInf", Since(10), 1, kReals, IsInf},
       {"IsNaN", Since(9), 1, kReals, IsNaN},
       {"Less", Since(7), 2, kNumbers, Binary<ir::Op::kLess>},
       {"LessOrEqual", Since(12), 2, kNumbers, Binary<ir::Op::kLessEqual>},

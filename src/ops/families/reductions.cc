@@ -1,5 +1,7 @@
 // Reductions over chosen axes.
 
+#include "ops/extremes.h"
+#include "ops/functions.h"
 #include "ops/operator.h"
 #include "ops/statistics.h"
 
@@ -24,21 +26,121 @@ Lowering Reduce(Attributes& attributes) {
   return over_axes(attributes, [](const Value& x, const Axes& axes) { return reduce_axes(x, axes, kReduction); });
 }
 
+/// The type in which a sum is kept when it is not the result, and so may not fit the result's type.
+DType sum_type(DType type) { return is_float(type) ? arithmetic_type(type) : widest_integer(type); }
+
 Lowering ReduceMean(Attributes& attributes) {
   return over_axes(attributes, [](const Value& x, const Axes& axes) {
-    return mean_of(like(x), axes, [&](const Index& i) { return x.at(i); });
+    const DType type = is_float(x.type()) ? x.type() : widest_integer(x.type());
+    const auto term = [&](const Index& i) { return cast(x.at(i), arithmetic_type(type)); };
+    return cast(mean_of({x.graph(), type, x.shape()}, axes, term), x.type());
   });
+}
+
+Lowering ReduceL1(Attributes& attributes) {
+  return over_axes(attributes, [](const Value& x, const Axes& axes) {
+    return reduce_axes(like(x), axes, Reduction::kSum, [&](const Index& i) { return abs(x.at(i)); });
+  });
+}
+
+Lowering ReduceSumSquare(Attributes& attributes) {
+  return over_axes(attributes, [](const Value& x, const Axes& axes) {
+    return reduce_axes(like(x), axes, Reduction::kSum, [&](const Index& i) { return pow(x.at(i), 2); });
+  });
+}
+
+/// Of a uint64, rounded down. One Newton step from the float32 root is at most 1 too high.
+Expr whole_root(const Expr& x) {
+  const Expr rough = maximum(cast(sqrt(cast(x, DType::kF32)), DType::kU64), 1);
+  const Expr root = (rough + x / rough) >> 1;
+  return select(root > x / root, root - 1, root);
+}
+
+Lowering ReduceL2(Attributes& attributes) {
+  // The squares of 64-bit integers fit no integer type.
+  if (bits(attributes.input_type(0)) == 64) attributes.need_float64();
+  return over_axes(attributes, [](const Value& x, const Axes& axes) {
+    const DType type = bits(x.type()) == 64 ? DType::kF64 : (is_float(x.type()) ? DType::kF32 : DType::kU64);
+    return reduce_axes(
+        like(x), axes, Reduction::kSum, [&](const Index& i) { return pow(cast(x.at(i), type), 2); },
+        [&](const Index&, const Expr& sum) {
+          return cast(is_float(type) ? sqrt(sum) : whole_root(sum), arithmetic_type(x.type()));
+        });
+  });
+}
+
+Lowering ReduceLogSum(Attributes& attributes) {
+  return over_axes(attributes, [](const Value& x, const Axes& axes) {
+    return reduce_axes(
+        like(x), axes, Reduction::kSum, [&](const Index& i) { return cast(x.at(i), sum_type(x.type())); },
+        [&](const Index&, const Expr& sum) {
+          return is_float(x.type()) ? log(sum) : cast(log(cast(sum, DType::kF32)), x.type());
+        });
+  });
+}
+
+Lowering ReduceLogSumExp(Attributes& attributes) {
+  return over_axes(attributes, [](const Value& x, const Axes& axes) {
+    const bool real = is_float(x.type());
+    // Subtracting an infinite maximum would give NaN, and the plain formula is right for it.
+    const Value shift = reduce_axes(
+        {x.graph(), arithmetic_type(x.type()), x.shape()}, axes, Reduction::kMax,
+        [&](const Index& i) { return x.at(i); },
+        [](const Index&, const Expr& greatest) { return select(is_inf(greatest), 0, greatest); });
+    const auto term = [&](const Index& i) {
+      if (real) return exp(x.at(i) - shift.at(i));
+      return exp(-cast(cast(shift.at(i), DType::kU64) - cast(x.at(i), DType::kU64), DType::kF32));
+    };
+    return reduce_axes(like(x), axes, Reduction::kSum, term, [&](const Index& i, const Expr& sum) {
+      return real ? shift.at(i) + log(sum) : add_truncating(shift.at(i), log(sum));
+    });
+  });
+}
+
+template <Reduction kExtreme>
+Lowering Arg(Attributes& attributes) {
+  return [named_axis = attributes.get("axis", 0), keep = attributes.flag("keepdims", true),
+          last = attributes.flag("select_last_index")](Call& call) {
+    const Value x = call.input(0);
+    const size_t axis = normalize_axis(named_axis, x.rank());
+    const Value y = position_of_extreme(x, axis, kExtreme, last);
+    if (x.shape()[axis] == 0 && y.count() != 0) fail("axis ", axis, " has no elements to choose from");
+    return keep ? y : without_axes(y, axis_range(x.rank(), axis, axis + 1));
+  };
+}
+
+Lowering Hardmax(Attributes& attributes) {
+  const bool flattens = attributes.version() < 13;
+  return [flattens, named_axis = attributes.get("axis", flattens ? 1 : -1)](Call& call) {
+    const Value x = call.input(0);
+    const size_t axis = normalize_axis(named_axis, x.rank());
+    const Value rows =
+        flattens ? reshape(x, with(part(x.shape(), 0, axis + 1), axis, ir::product(part(x.shape(), axis)))) : x;
+    const Value hot = position_of_extreme(rows, axis, Reduction::kMax, false);
+    const auto element = [&](const Index& index) {
+      return cast(equal(hot.at(index), value_of(index[axis])), arithmetic_type(x.type()));
+    };
+    return reshape(map(like(rows), element), x.shape());
+  };
 }
 
 }  // namespace
 
 std::vector<Operator> reductions_operators() {
   return {
+      {"ArgMax", Since(1), 1, kNumbers, Arg<Reduction::kMax>},
+      {"ArgMin", Since(1), 1, kNumbers, Arg<Reduction::kMin>},
+      {"Hardmax", Since(1), 1, kReals, Hardmax},
+      {"ReduceL1", Since(1), 2, kNumbers, ReduceL1},
+      {"ReduceL2", Since(1), 2, kNumbers, ReduceL2},
+      {"ReduceLogSum", Since(1), 2, kNumbers, ReduceLogSum},
+      {"ReduceLogSumExp", Since(1), 2, kNumbers, ReduceLogSumExp},
       {"ReduceMax", Since(1), 2, kAnyType, Reduce<Reduction::kMax>},
       {"ReduceMean", Since(1), 2, kNumbers, ReduceMean},
       {"ReduceMin", Since(1), 2, kAnyType, Reduce<Reduction::kMin>},
       {"ReduceProd", Since(1), 2, kNumbers, Reduce<Reduction::kProduct>},
       {"ReduceSum", Since(1), 2, kNumbers, Reduce<Reduction::kSum>},
+      {"ReduceSumSquare", Since(1), 2, kNumbers, ReduceSumSquare},
   };
 }
 

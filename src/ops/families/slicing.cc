@@ -1,4 +1,4 @@
-// Operators that cut, join and pad tensors.
+// Operators that cut, join, pad and mask tensors.
 #include <algorithm>
 #include <numeric>
 
@@ -6,6 +6,18 @@
 
 namespace ortvk::ops {
 namespace {
+
+/// The axes that a node names, each at most once, or else the first `otherwise` of them.
+std::vector<size_t> distinct_axes(const std::optional<Ints>& named, size_t rank, size_t otherwise) {
+  Ints leading(otherwise);
+  std::iota(leading.begin(), leading.end(), 0);
+  std::vector<size_t> axes;
+  for (const int64_t axis : named ? *named : leading) {
+    if (std::ranges::count(axes, normalize_axis(axis, rank)) != 0) fail("axis ", axis, " is named twice");
+    axes.push_back(normalize_axis(axis, rank));
+  }
+  return axes;
+}
 
 /// A bound, counted from the start and brought into [low, high]. It decides, so that the usual sizes stay plain.
 Size clamped(Size bound, const Size& extent, const Size& low, const Size& high) {
@@ -21,9 +33,7 @@ Lowering Slice(Attributes& attributes) {
     const Value x = call.input(0);
     const Shape starts = by_inputs ? call.sizes(call.input(1)) : fixed_starts;
     const Shape ends = by_inputs ? call.sizes(call.input(2)) : fixed_ends;
-    Ints leading(starts.size());
-    std::iota(leading.begin(), leading.end(), 0);
-    const Ints axes = call.integers(3, fixed_axes).value_or(leading);
+    const std::vector<size_t> axes = distinct_axes(call.integers(3, fixed_axes), x.rank(), starts.size());
     const Ints steps = call.integers(4, std::nullopt).value_or(Ints(starts.size(), 1));
     if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
       fail("the starts, ends, axes and steps differ in number");
@@ -32,7 +42,7 @@ Lowering Slice(Attributes& attributes) {
     Index first(x.rank());
     Ints strides(x.rank(), 1);
     for (size_t i = 0; i < starts.size(); ++i) {
-      const size_t axis = normalize_axis(axes[i], x.rank());
+      const size_t axis = axes[i];
       const Size& extent = x.shape()[axis];
       if (steps[i] == 0) fail("a step is 0");
       const int64_t step = strides[axis] = std::clamp(steps[i], -ir::kMaxElements, ir::kMaxElements);
@@ -95,15 +105,13 @@ Lowering Pad(Attributes& attributes) {
     const Value x = call.input(0);
     const auto given = call.optional_input(1);
     const Shape pads = given ? call.sizes(*given) : Shape(listed.begin(), listed.end());
-    Ints all(x.rank());
-    std::iota(all.begin(), all.end(), 0);
-    const Ints axes = call.integers(3, std::nullopt).value_or(all);
+    const std::vector<size_t> axes = distinct_axes(call.integers(3, std::nullopt), x.rank(), x.rank());
     if (pads.size() != 2 * axes.size()) fail("there are ", pads.size(), " pads for ", axes.size(), " axes");
     Shape before(x.rank());
     Shape after(x.rank());
     Shape shape = x.shape();
     for (size_t i = 0; i < axes.size(); ++i) {
-      const size_t axis = normalize_axis(axes[i], x.rank());
+      const size_t axis = axes[i];
       before[axis] = pads[i];
       after[axis] = pads[axes.size() + i];
       shape[axis] = x.shape()[axis] + before[axis] + after[axis];
@@ -120,8 +128,11 @@ Lowering Pad(Attributes& attributes) {
         // Negative pads cut first, and what is left is repeated.
         const Size cut = max(-before[axis], 0);
         const Size left = x.shape()[axis] - cut + min(after[axis], 0);
-        if (left <= 0 && ir::product(shape) > 0) fail("axis ", axis, " has no elements to repeat");
-        index[axis] = cut + padding_source(mode, index[axis] - cut, left);
+        if (left > 0) {
+          index[axis] = cut + padding_source(mode, index[axis] - cut, left);
+        } else if (ir::product(shape) > 0) {
+          fail("axis ", axis, " has no elements to repeat");
+        }
       }
       const auto value = call.optional_input(2);
       const Expr filler = value ? value->only() : cast(fixed_value, x.type());
@@ -130,14 +141,68 @@ Lowering Pad(Attributes& attributes) {
   };
 }
 
+Lowering CenterCropPad(Attributes& attributes) {
+  return [named = attributes.find<Ints>("axes")](Call& call) {
+    const Value x = call.input(0);
+    const std::vector<size_t> axes = distinct_axes(named, x.rank(), x.rank());
+    expect_shape(call.input(1), {axes.size()}, "'shape'");
+    const Shape extents = call.sizes(call.input(1));
+    Shape shape = x.shape();
+    for (size_t i = 0; i < axes.size(); ++i) shape[axes[i]] = extents[i];
+    return map(like(x, shape), [&](Index index) {
+      Expr inside = ir::boolean(true);
+      for (const size_t axis : axes) {
+        const Size excess = x.shape()[axis] - shape[axis];
+        index[axis] += max(excess, 0) / 2 - max(-excess, 0) / 2;
+        inside = inside & within(index[axis], x.shape()[axis]);
+      }
+      return when(inside, x.at(index));
+    });
+  };
+}
+
+Lowering Crop(Attributes& attributes) {
+  const auto border = attributes.required<Ints>("border");  // Left, top, right, bottom.
+  const Ints scale = attributes.ints("scale");              // Height, width.
+  if (border.size() != 4 || std::ranges::min(border) < 0) decline("'border' must be four widths");
+  if (!scale.empty() && scale.size() != 2) decline("'scale' must be a height and a width");
+  return [=](Call& call) {
+    Value y = call.input(0);
+    expect_rank(y, 4, 4, "the input");
+    for (size_t i = 0; i < 2; ++i) {
+      const Size room = y.shape()[2 + i] - border[1 - i];
+      const Size length = scale.empty() ? room - border[3 - i] : scale[i];
+      if (length < 0 || length > room) fail("the crop does not fit the image");
+      y = narrow(y, 2 + i, border[1 - i], length);
+    }
+    return y;
+  };
+}
+
+Lowering Trilu(Attributes& attributes) {
+  return [upper = attributes.flag("upper", true)](Call& call) {
+    const Value x = call.input(0);
+    expect_rank(x, 2, SIZE_MAX, "the input");
+    const auto given = call.optional_input(1);
+    const Expr last_kept = given ? given->only() : Expr(0);
+    return map(like(x), [&](const Index& index) {
+      const Expr diagonal = value_of(index.back() - index[x.rank() - 2]);
+      return select(upper ? diagonal >= last_kept : diagonal <= last_kept, x.at(index), 0);
+    });
+  };
+}
+
 }  // namespace
 
 std::vector<Operator> slicing_operators() {
   return {
+      {"CenterCropPad", Since(18), 2, kAnyType, CenterCropPad},
       {"Concat", Since(4), kVariadic, kAnyType, Concat},
-      {"Pad", Since(2), 4, kAnyType, Pad},
+      {"Crop", Since(1), 1, kReals, Crop},
+      {"Pad", Since(2), 4, kAnyStored, Pad},
       {"Slice", Since(1), 5, kAnyType, Slice},
       {"Split", Since(2), 2, kAnyType, Split},
+      {"Trilu", Since(14), 2, kAnyType, Trilu},
   };
 }
 
