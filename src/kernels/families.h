@@ -13,6 +13,10 @@ std::unique_ptr<Kernel> make_rows(const Target& target);
 std::unique_ptr<Kernel> make_product(const Target& target);
 std::unique_ptr<Kernel> make_attention(const Target& target);
 std::unique_ptr<Kernel> make_recurrence(const Target& target);
+std::unique_ptr<Kernel> make_scan(const Target& target);
+std::unique_ptr<Kernel> make_sort(const Target& target);
+std::unique_ptr<Kernel> make_scatter(const Target& target);
+std::unique_ptr<Kernel> make_suppress(const Target& target);
 /// Computes the node as `reduce` says, whatever its own primitive is.
 std::unique_ptr<Kernel> make_reduce(const Target& target, ir::Reduce reduce);
 

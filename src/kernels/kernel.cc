@@ -26,6 +26,10 @@ std::vector<uint32_t> Dispatch::scalars(ir::Evaluator& sizes, int64_t pass) cons
 std::unique_ptr<Kernel> make_kernel(const Target& target) {
   const ir::Node& node = target.node();
   if (node.is<ir::Reduce>()) return make_reduce(target, std::get<ir::Reduce>(node.op));
+  if (node.is<ir::Scan>()) return make_scan(target);
+  if (node.is<ir::Sort>()) return make_sort(target);
+  if (node.is<ir::Scatter>()) return make_scatter(target);
+  if (node.is<ir::Suppress>()) return make_suppress(target);
   if (node.is<ir::Rows>()) return make_rows(target);
   if (node.is<ir::Product>()) return make_product(target);
   if (node.is<ir::Attention>()) return make_attention(target);

@@ -89,7 +89,7 @@ class Fuser {
     if (!producer.is<ir::Map>() || is_view(producer) || !allows(producer, reader)) return false;
     if (policy_ != gpu::Fusion::kAll && producer.origin != reader.origin && !uses_.is_private(value)) return false;
     // A product's operands are computed once for each tile, and only a plain load of them runs at full speed.
-    if (!reader.is<ir::Map>() && !reader.is<ir::Reduce>() && !reader.is<ir::Rows>()) {
+    if (reader.is<ir::Product>() || reader.is<ir::Attention>()) {
       const auto expressions = reader.expressions();
       const size_t operands = reader.is<ir::Product>() ? 2 : 3;
       const bool is_operand =
@@ -102,7 +102,7 @@ class Fuser {
     for (const Expr* expr : reader.expressions()) {
       for (const Expr& load : loads_of(value, *expr)) loads.insert(load.hash());
     }
-    const ir::Shape domain = reader.is<ir::Reduce>() ? reader.domain() : reader.shape;
+    const ir::Shape domain = reader.is<ir::Reduce>() || reader.is<ir::Suppress>() ? reader.domain() : reader.shape;
     return static_cast<double>(loads.size()) * typical_count(domain) <= kMostRepeats * typical_count(producer.shape);
   }
 
