@@ -33,6 +33,7 @@ std::unique_ptr<Kernel> make_kernel(const Target& target) {
   if (node.is<ir::Rows>()) return make_rows(target);
   if (node.is<ir::Product>()) return make_product(target);
   if (node.is<ir::Attention>()) return make_attention(target);
+  if (node.is<ir::Recurrence>()) return make_recurrence(target);
   return make_map(target);
 }
 
