@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 #include <utility>
 
 #include "gpu/device_memory.h"
+#include "gpu/host_copy.h"
 #include "gpu/recording_state.h"
 #include "gpu/timeline.h"
 #include "ir/error.h"
@@ -14,7 +14,7 @@
 namespace ortvk::gpu {
 namespace {
 
-constexpr int64_t kChunkBytes = 4 << 20;
+constexpr int64_t kChunkBytes = 16 << 20;
 /// Staging memory that one submission of a download fills.
 constexpr int64_t kMaxDownloadBytes = 64 << 20;
 /// Past this, the copy engine crosses the bus faster than the host's own stores.
@@ -46,7 +46,7 @@ Ticket Queue::upload(const Slice& to, const void* from) {
   if (from == nullptr) fail("An upload of ", to.size, " bytes has no source.");
   const bool quick = context_->adapter.traits.unified_memory || to.size <= kMaxDirectBytes;
   if (quick && to.buffer->mapped() != nullptr && timeline_->idle(*to.buffer)) {
-    std::memcpy(to.buffer->mapped() + to.offset, from, static_cast<size_t>(to.size));
+    copy_on_host(to.buffer->mapped() + to.offset, from, to.size);
     return latest();
   }
   Ticket ticket = 0;
@@ -58,7 +58,7 @@ Ticket Queue::upload(const Slice& to, const void* from) {
 
 Ticket Queue::stage(const Slice& to, const std::byte* from) {
   const Slice staging = whole(memory_.allocate(to.size, Placement::kUpload));
-  std::memcpy(staging.buffer->mapped(), from, static_cast<size_t>(to.size));
+  copy_on_host(staging.buffer->mapped(), from, to.size);
   Ticket ticket = 0;
   Ticket backlog = 0;
   {
@@ -140,7 +140,7 @@ void Queue::download(std::span<const Download> downloads, bool spin) {
     }
     wait(latest(), spin);
     for (const Chunk& chunk : chunks) {
-      std::memcpy(chunk.to, chunk.staging.buffer->mapped(), static_cast<size_t>(chunk.staging.size));
+      copy_on_host(chunk.to, chunk.staging.buffer->mapped(), chunk.staging.size);
     }
     chunks.clear();
     staged = 0;

@@ -91,7 +91,8 @@ std::string Body::emit_halves(std::span<const Expr> values) {
 
 void Body::emit_stores(const Run& run) {
   const DType type = shader_.storage_of(run.buffer).type;
-  const std::string condition = run.active.is(1) ? "" : cat("if (", emit(run.active), ") ");
+  std::string condition = store_guard_.empty() ? "" : cat("if (", store_guard_, ") ");
+  if (!run.active.is(1)) condition += cat("if (", emit(run.active), ") ");
   for (auto element = run.elements.begin(); element != run.elements.end();) {
     const Access access = access_of(run, element->first);
     if (access.width * bits(type) < 8) fail("internal error: a store of half a byte");

@@ -20,12 +20,11 @@ const int kStripSize = MATRIX_M * max(kScorePitch, kWeightPitch + kFactorPitch);
 // At first the queries pass through all of it.
 shared uvec4 tiles[max(kStartOfStrips + THREADS / SUBGROUP_SIZE * kStripSize, TILE_QUERIES * kKeyPitch)];
 
-MatrixA queries[KEY_DEPTH / MATRIX_K];
-MatrixC sums[VALUE_DEPTH / MATRIX_N];
+#define QUERY_MATRICES MatrixA[KEY_DEPTH / MATRIX_K]
+#define SUMS MatrixC[VALUE_DEPTH / MATRIX_N]
+
 float greatest = -INFINITY;
 float weight_sum = 0.0;
-uvec4 fetched_keys[SHARE_OF(TILE_KEYS, KEY_DEPTH / 8)];
-uvec4 fetched_values[SHARE_OF(TILE_KEYS, VALUE_DEPTH / 8)];
 
 int strip() { return kStartOfStrips + int(gl_SubgroupID) * kStripSize; }
 int own_row() { return modulo(int(gl_SubgroupInvocationID), MATRIX_M); }
@@ -39,12 +38,11 @@ void read_chunk(int chunk, out float eight[8]) {
   }
 }
 
-void fetch(int first_key) {
-  FOR_SHARE(TILE_KEYS, KEY_DEPTH / 8, fetched_keys[slot] = key_at(first_key + line, vector))
+#define FETCH(first_key)                                                                      \
+  FOR_SHARE(TILE_KEYS, KEY_DEPTH / 8, fetched_keys[slot] = key_at(first_key + line, vector)) \
   FOR_SHARE(TILE_KEYS, VALUE_DEPTH / 8, fetched_values[slot] = value_at(first_key + line, vector))
-}
 
-void load_queries() {
+void load_queries(out QUERY_MATRICES queries) {
   FOR_SHARE(TILE_QUERIES, KEY_DEPTH / 8, tiles[line * kKeyPitch + vector] = query_at(line, vector))
   barrier();
   UNROLL(k, KEY_DEPTH / MATRIX_K) {
@@ -52,7 +50,7 @@ void load_queries() {
   }
 }
 
-void compute_dots() {
+void compute_dots(QUERY_MATRICES queries) {
   UNROLL(j, TILE_KEYS / MATRIX_N) {
     MatrixC dots = MatrixC(0.0);
     UNROLL(k, KEY_DEPTH / MATRIX_K) {
@@ -96,7 +94,7 @@ void compute_weights(int first_key) {
   }
 }
 
-void add_values() {
+void add_values(inout SUMS sums) {
   MatrixC factors;
   coopMatLoad(factors, tiles, strip() + MATRIX_M * kWeightPitch, kFactorPitch, ROW_MAJOR);
   UNROLL(j, VALUE_DEPTH / MATRIX_N) sums[j] = sums[j] * factors;
@@ -112,7 +110,7 @@ void add_values() {
 }
 
 // The totals leave through the strip, as many features at a time as it held keys.
-void store_totals() {
+void store_totals(SUMS sums) {
   [[unroll]] for (int span = MATRIX_M; span < SUBGROUP_SIZE; span *= 2) weight_sum += subgroupShuffleXor(weight_sum, span);
   const int kInStrip = TILE_KEYS / MATRIX_N;
   [[unroll]] for (int first = 0; first < VALUE_DEPTH / MATRIX_N; first += kInStrip) {
@@ -132,22 +130,26 @@ void store_totals() {
 void main() {
   if (!enter()) return;
   find_place();
-  if (KEYS > 0) fetch(0);
-  load_queries();
+  uvec4 fetched_keys[SHARE_OF(TILE_KEYS, KEY_DEPTH / 8)];
+  uvec4 fetched_values[SHARE_OF(TILE_KEYS, VALUE_DEPTH / 8)];
+  if (KEYS > 0) { FETCH(0) }
+  QUERY_MATRICES queries;
+  load_queries(queries);
+  SUMS sums;
   UNROLL(j, VALUE_DEPTH / MATRIX_N) sums[j] = MatrixC(0.0);
 
   [[dont_unroll]] for (int first_key = 0; first_key < KEYS; first_key += TILE_KEYS) {
     barrier();
     FOR_SHARE(TILE_KEYS, KEY_DEPTH / 8, tiles[line * kKeyPitch + vector] = fetched_keys[slot])
     FOR_SHARE(TILE_KEYS, VALUE_DEPTH / 8, tiles[kStartOfValues + line * kValuePitch + vector] = fetched_values[slot])
-    if (first_key + TILE_KEYS < KEYS) fetch(first_key + TILE_KEYS);
     barrier();
-    compute_dots();
+    if (first_key + TILE_KEYS < KEYS) { FETCH(first_key + TILE_KEYS) }
+    compute_dots(queries);
     subgroupBarrier();
     compute_weights(first_key);
     subgroupBarrier();
-    add_values();
+    add_values(sums);
   }
   barrier();
-  store_totals();
+  store_totals(sums);
 }

@@ -16,14 +16,13 @@ shared vec4 queries[TILE_QUERIES][kKeyVectors];
 shared vec4 tile[TILE_KEYS][max(kKeyVectors, kValueVectors) | 1];
 shared vec4 weights[TILE_QUERIES][TILE_KEYS / 4];
 
-vec4 sums[OWN_QUERIES][kOwnVectors];
-float greatest[OWN_QUERIES];
-float weight_sums[OWN_QUERIES];
+#define SUMS vec4[OWN_QUERIES][kOwnVectors]
 
 int own_lane() { return modulo(thread_index(), LANES); }
 int own_line(int q) { return quotient(thread_index(), LANES) * OWN_QUERIES + q; }
 
-void compute_weights(int first_key) {
+void compute_weights(int first_key, inout SUMS sums, inout float greatest[OWN_QUERIES],
+                     inout float weight_sums[OWN_QUERIES]) {
   float dots[OWN_QUERIES][kOwnKeys];
   UNROLL(q, OWN_QUERIES) UNROLL(k, kOwnKeys) dots[q][k] = 0.0;
   for (int vector = 0; vector < kKeyVectors; ++vector) {
@@ -57,7 +56,7 @@ void compute_weights(int first_key) {
   }
 }
 
-void add_values() {
+void add_values(inout SUMS sums) {
   for (int four = 0; four < TILE_KEYS / 4; ++four) {
     vec4 own_weights[OWN_QUERIES];
     UNROLL(q, OWN_QUERIES) own_weights[q] = weights[own_line(q)][four];
@@ -72,6 +71,9 @@ void main() {
   if (!enter()) return;
   find_place();
   FOR_SHARE(TILE_QUERIES, kKeyVectors, queries[line][vector] = query_at(line, vector))
+  SUMS sums;
+  float greatest[OWN_QUERIES];
+  float weight_sums[OWN_QUERIES];
   UNROLL(q, OWN_QUERIES) {
     greatest[q] = -INFINITY;
     weight_sums[q] = 0.0;
@@ -83,11 +85,11 @@ void main() {
     vec4 values[SHARE_OF(TILE_KEYS, kValueVectors)];
     FOR_SHARE(TILE_KEYS, kValueVectors, values[slot] = value_at(first_key + line, vector))
     barrier();
-    compute_weights(first_key);
+    compute_weights(first_key, sums, greatest, weight_sums);
     barrier();
     FOR_SHARE(TILE_KEYS, kValueVectors, tile[line][vector] = values[slot])
     barrier();
-    add_values();
+    add_values(sums);
     barrier();
   }
 

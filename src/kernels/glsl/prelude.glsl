@@ -22,6 +22,7 @@ spirv_execution_mode(capabilities = [4466], 4461, 32);
 spirv_execution_mode(capabilities = [4467], 4462, 16);
 #endif
 
+// Arrays that such a loop indexes must be local to a function: NVIDIA keeps global ones in memory.
 #define UNROLL(i, count) [[UNROLLING]] for (int i = 0; i < (count); ++i)
 
 layout(local_size_x = THREADS) in;

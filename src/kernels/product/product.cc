@@ -119,12 +119,16 @@ class ProductKernel final : public Kernel {
     shader.define("TILE_COLUMNS", tile.columns);
     shader.define("TILE_DEPTH", tile.depth);
     shader.define("PREFETCH", tile.prefetch);
+    shader.define("WHOLE_ROW_TILES", is_multiple(rows_.extent, tile.rows));
+    shader.define("WHOLE_COLUMN_TILES", is_multiple(columns_.extent, tile.columns));
     shader.define("A_ACROSS", rows_.across);
     shader.define("B_ACROSS", columns_.across);
     shader.define(on_matrices_ ? "MATRICES_DOWN" : "BLOCKS_DOWN", tile.down);
     shader.define(on_matrices_ ? "MATRICES_ACROSS" : "BLOCKS_ACROSS", tile.across);
     if (on_matrices_) {
       shader.use_matrices();
+      shader.define("DEPTH_LANES", tile.depth_lanes);
+      shader.define("MATRICES_IN_STRIP", tile.strip);
     } else {
       shader.define("TOTAL4", glsl_vector_type(type_));
     }
@@ -151,6 +155,7 @@ class ProductKernel final : public Kernel {
 
   void write_store(ShaderBuilder& shader, const Size& parts, bool partial) const {
     Body body(shader, "store");
+    body.guard_stores("inside");
     ir::Index index(node_.shape.size());
     place(index, batch_axes_, body.index("batch", batches_));
     place(index, rows_.axes, body.index("row", rows_.extent));

@@ -1,9 +1,10 @@
 // The product on cooperative matrices. Each subgroup holds MATRICES_DOWN x MATRICES_ACROSS matrices of totals. Which
 // thread has which of a matrix's elements is unknown, so the totals reach the epilogue through shared memory, a strip
-// of matrices at a time.
+// of matrices at a time. Where tiles are few, DEPTH_LANES subgroups share each step's depth, and their strips are added.
 #include "matrices.glsl"
 #include "prelude.glsl"
 #define OPERAND uvec4
+#define SUMS MatrixC[MATRICES_DOWN][MATRICES_ACROSS]
 #include "product_tiles.glsl"
 
 const int kOwnRows = MATRICES_DOWN * MATRIX_M;
@@ -12,14 +13,15 @@ const int kPitchA = A_VECTORS + 1;
 const int kPitchB = B_VECTORS + 1;
 const int kStartB = A_LINES * kPitchA;
 const int kStripPitch = FLOAT_PITCH(kOwnColumns);
-const int kStripSize = MATRIX_M * kStripPitch;
+const int kStripRows = MATRICES_IN_STRIP * MATRIX_M;
+const int kStripSize = kStripRows * kStripPitch;
 
 shared uvec4 tiles[max(kStartB + B_LINES * kPitchB, THREADS / SUBGROUP_SIZE * kStripSize)];
 
-MatrixC sums[MATRICES_DOWN][MATRICES_ACROSS];
-
-int own_row() { return quotient(int(gl_SubgroupID), TILE_COLUMNS / kOwnColumns) * kOwnRows; }
-int own_column() { return modulo(int(gl_SubgroupID), TILE_COLUMNS / kOwnColumns) * kOwnColumns; }
+int depth_lane() { return modulo(int(gl_SubgroupID), DEPTH_LANES); }
+int own_place() { return quotient(int(gl_SubgroupID), DEPTH_LANES); }
+int own_row() { return quotient(own_place(), TILE_COLUMNS / kOwnColumns) * kOwnRows; }
+int own_column() { return modulo(own_place(), TILE_COLUMNS / kOwnColumns) * kOwnColumns; }
 
 void share_a(int line, int vector, uvec4 operand) { tiles[line * kPitchA + vector] = operand; }
 void share_b(int line, int vector, uvec4 operand) { tiles[kStartB + line * kPitchB + vector] = operand; }
@@ -29,7 +31,7 @@ MatrixA matrix_a(int row, int depth) {
 #if A_ACROSS
   coopMatLoad(a, tiles, depth * kPitchA + quotient(row, 8), kPitchA, COLUMN_MAJOR);
 #else
-  coopMatLoad(a, tiles, row * kPitchA + depth / 8, kPitchA, ROW_MAJOR);
+  coopMatLoad(a, tiles, row * kPitchA + quotient(depth, 8), kPitchA, ROW_MAJOR);
 #endif
   return a;
 }
@@ -39,33 +41,39 @@ MatrixB matrix_b(int column, int depth) {
 #if B_ACROSS
   coopMatLoad(b, tiles, kStartB + depth * kPitchB + quotient(column, 8), kPitchB, ROW_MAJOR);
 #else
-  coopMatLoad(b, tiles, kStartB + column * kPitchB + depth / 8, kPitchB, COLUMN_MAJOR);
+  coopMatLoad(b, tiles, kStartB + column * kPitchB + quotient(depth, 8), kPitchB, COLUMN_MAJOR);
 #endif
   return b;
 }
 
-void multiply_tiles() {
-  UNROLL(k, TILE_DEPTH / MATRIX_K) {
+void multiply_tiles(inout SUMS sums) {
+  const int kOwnDepth = TILE_DEPTH / DEPTH_LANES;
+  UNROLL(k, kOwnDepth / MATRIX_K) {
+    const int depth = depth_lane() * kOwnDepth + k * MATRIX_K;
     MatrixA a[MATRICES_DOWN];
-    UNROLL(i, MATRICES_DOWN) a[i] = matrix_a(own_row() + i * MATRIX_M, k * MATRIX_K);
+    UNROLL(i, MATRICES_DOWN) a[i] = matrix_a(own_row() + i * MATRIX_M, depth);
     UNROLL(j, MATRICES_ACROSS) {
-      const MatrixB b = matrix_b(own_column() + j * MATRIX_N, k * MATRIX_K);
+      const MatrixB b = matrix_b(own_column() + j * MATRIX_N, depth);
       UNROLL(i, MATRICES_DOWN) sums[i][j] = coopMatMulAdd(a[i], b, sums[i][j]);
     }
   }
 }
 
-void store_strip(int strip, int strip_row) {
+// All threads of the subgroups that share a place take chunks of its strips.
+void store_strips(int strip_row) {
   const int kChunksInRow = kOwnColumns / WIDTH;
-  const int kChunks = MATRIX_M * kChunksInRow;
-  UNROLL(round, (kChunks + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE) {
-    const int item = round * SUBGROUP_SIZE + int(gl_SubgroupInvocationID);
-    if (kChunks % SUBGROUP_SIZE == 0 || item < kChunks) {
+  const int kChunks = kStripRows * kChunksInRow;
+  const int kTakers = DEPTH_LANES * SUBGROUP_SIZE;
+  UNROLL(round, (kChunks + kTakers - 1) / kTakers) {
+    const int item = round * kTakers + depth_lane() * SUBGROUP_SIZE + int(gl_SubgroupInvocationID);
+    if (kChunks % kTakers == 0 || item < kChunks) {
       const int row = quotient(item, kChunksInRow);
       const int chunk = modulo(item, kChunksInRow);
+      const int first = own_place() * DEPTH_LANES * kStripSize + row * kStripPitch + chunk * (WIDTH / 4);
       float totals[WIDTH];
       UNROLL(part_of_chunk, WIDTH / 4) {
-        const vec4 four = uintBitsToFloat(tiles[strip + row * kStripPitch + chunk * (WIDTH / 4) + part_of_chunk]);
+        vec4 four = uintBitsToFloat(tiles[first + part_of_chunk]);
+        UNROLL(lane, DEPTH_LANES - 1) four += uintBitsToFloat(tiles[first + part_of_chunk + (lane + 1) * kStripSize]);
         UNROLL(i, 4) totals[part_of_chunk * 4 + i] = four[i];
       }
       store(strip_row + row, quotient(first_column + own_column(), WIDTH) + chunk, totals);
@@ -73,17 +81,28 @@ void store_strip(int strip, int strip_row) {
   }
 }
 
+void wait_for_strips() {
+#if DEPTH_LANES > 1
+  barrier();
+#else
+  subgroupBarrier();
+#endif
+}
+
 void main() {
   if (!enter()) return;
   find_place();
+  SUMS sums;
   UNROLL(i, MATRICES_DOWN) UNROLL(j, MATRICES_ACROSS) sums[i][j] = MatrixC(0.0);
-  run_steps();
+  run_steps(sums);
 
-  const int strip = int(gl_SubgroupID) * kStripSize;
-  UNROLL(i, MATRICES_DOWN) {
-    UNROLL(j, MATRICES_ACROSS) coopMatStore(sums[i][j], tiles, strip + j * (MATRIX_N / 4), kStripPitch, ROW_MAJOR);
-    subgroupBarrier();
-    store_strip(strip, first_row + own_row() + i * MATRIX_M);
-    subgroupBarrier();
+  UNROLL(strip, MATRICES_DOWN / MATRICES_IN_STRIP) {
+    if (strip > 0) wait_for_strips();
+    UNROLL(i, MATRICES_IN_STRIP) UNROLL(j, MATRICES_ACROSS) {
+      const int first = int(gl_SubgroupID) * kStripSize + i * MATRIX_M * kStripPitch + j * (MATRIX_N / 4);
+      coopMatStore(sums[strip * MATRICES_IN_STRIP + i][j], tiles, first, kStripPitch, ROW_MAJOR);
+    }
+    wait_for_strips();
+    store_strips(first_row + own_row() + strip * kStripRows);
   }
 }

@@ -2,6 +2,7 @@
 // the tile, so that neighbouring threads read neighbouring vectors. The tiles lie depth first in shared memory.
 #include "prelude.glsl"
 #define OPERAND TOTAL4
+#define SUMS TOTAL4[BLOCKS_DOWN * 4][BLOCKS_ACROSS]
 #include "product_tiles.glsl"
 
 const int kThreadsAcross = TILE_COLUMNS / 4 / BLOCKS_ACROSS;
@@ -9,8 +10,6 @@ const int kThreadsDown = THREADS / kThreadsAcross;
 
 shared TOTAL4 tile_a[TILE_DEPTH][TILE_ROWS / 4 + 1];
 shared TOTAL4 tile_b[TILE_DEPTH][TILE_COLUMNS / 4 + 1];
-
-TOTAL4 sums[BLOCKS_DOWN * 4][BLOCKS_ACROSS];
 
 int block_row(int i) { return i * kThreadsDown + quotient(thread_index(), kThreadsAcross); }
 int block_column(int j) { return j * kThreadsAcross + modulo(thread_index(), kThreadsAcross); }
@@ -25,7 +24,7 @@ int block_column(int j) { return j * kThreadsAcross + modulo(thread_index(), kTh
 void share_a(int line, int vector, TOTAL4 operand) { SHARE(tile_a, A_ACROSS) }
 void share_b(int line, int vector, TOTAL4 operand) { SHARE(tile_b, B_ACROSS) }
 
-void multiply_tiles() {
+void multiply_tiles(inout SUMS sums) {
   UNROLL(k, TILE_DEPTH) {
     TOTAL4 b[BLOCKS_ACROSS];
     UNROLL(j, BLOCKS_ACROSS) b[j] = tile_b[k][block_column(j)];
@@ -39,8 +38,9 @@ void multiply_tiles() {
 void main() {
   if (!enter()) return;
   find_place();
+  SUMS sums;
   UNROLL(row, BLOCKS_DOWN * 4) UNROLL(j, BLOCKS_ACROSS) sums[row][j] = TOTAL4(0);
-  run_steps();
+  run_steps(sums);
 
   UNROLL(row, BLOCKS_DOWN * 4) UNROLL(j, BLOCKS_ACROSS) {
     const TOTAL4 four = sums[row][j];

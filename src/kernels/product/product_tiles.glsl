@@ -35,13 +35,16 @@ OPERAND load_b(int outer, int step, int inner) {
   return operand;
 }
 
-// Stores the WIDTH outputs from column `chunk * WIDTH` on.
-void store_chunk(int row, int chunk, TOTAL totals[WIDTH]) {
+// Stores the WIDTH outputs from column `chunk * WIDTH` on, if `inside`.
+void store_chunk(int row, int chunk, TOTAL totals[WIDTH], bool inside) {
   @store@
 }
 
+// Outputs past the edge are computed too, since a branch would keep the loads of several chunks from overlapping.
 void store(int row, int chunk, TOTAL totals[WIDTH]) {
-  if (row < ROWS && chunk * WIDTH < COLUMNS) store_chunk(row, chunk, totals);
+  const int last_row = WHOLE_ROW_TILES != 0 ? row : ROWS - 1;
+  const int last_chunk = WHOLE_COLUMN_TILES != 0 ? chunk : quotient(COLUMNS - 1, WIDTH);
+  store_chunk(min(row, last_row), min(chunk, last_chunk), totals, row <= last_row && chunk <= last_chunk);
 }
 
 // Columns come first, so that workgroups which run together find their rows in the cache.
@@ -55,37 +58,35 @@ void find_place() {
   batch = quotient(rest, PARTS);
 }
 
-OPERAND fetched_a[PREFETCH][SHARE_OF(A_LINES, A_VECTORS)];
-OPERAND fetched_b[PREFETCH][SHARE_OF(B_LINES, B_VECTORS)];
-
-#define FETCH(load, across, first, extent, step)                              \
-  (across != 0 ? load(min(quotient(first, WIDTH) + vector, quotient(extent, WIDTH) - 1), step, line) \
-               : load(min(first + line, extent - 1), step, vector))
-
-void fetch(int stage, int step) {
-  FOR_SHARE(A_LINES, A_VECTORS, fetched_a[stage][slot] = FETCH(load_a, A_ACROSS, first_row, ROWS, step))
-  FOR_SHARE(B_LINES, B_VECTORS, fetched_b[stage][slot] = FETCH(load_b, B_ACROSS, first_column, COLUMNS, step))
-}
+#define LINE_OF(index, extent, whole) (whole != 0 ? (index) : min(index, (extent) - 1))
+#define FETCH(load, across, first, extent, whole, step)                                                  \
+  (across != 0 ? load(LINE_OF(quotient(first, WIDTH) + vector, quotient(extent, WIDTH), whole), step, line) \
+               : load(LINE_OF(first + line, extent, whole), step, vector))
+#define FETCH_STEP(stage, step)                                                                          \
+  FOR_SHARE(A_LINES, A_VECTORS, fetched_a[stage][slot] = FETCH(load_a, A_ACROSS, first_row, ROWS, WHOLE_ROW_TILES, step)) \
+  FOR_SHARE(B_LINES, B_VECTORS, fetched_b[stage][slot] = FETCH(load_b, B_ACROSS, first_column, COLUMNS, WHOLE_COLUMN_TILES, step))
 
 // The tier's own.
 void share_a(int line, int vector, OPERAND operand);
 void share_b(int line, int vector, OPERAND operand);
-void multiply_tiles();
+void multiply_tiles(inout SUMS sums);
 
-void run_steps() {
+void run_steps(inout SUMS sums) {
   const int first_step = part * STEPS_IN_PART;
   const int steps = min(STEPS_IN_PART, STEPS - first_step);
+  OPERAND fetched_a[PREFETCH][SHARE_OF(A_LINES, A_VECTORS)];
+  OPERAND fetched_b[PREFETCH][SHARE_OF(B_LINES, B_VECTORS)];
   UNROLL(stage, PREFETCH) {
-    if (stage < steps) fetch(stage, first_step + stage);
+    if (stage < steps) { FETCH_STEP(stage, first_step + stage) }
   }
   [[dont_unroll]] for (int done = 0; done < steps; done += PREFETCH) {
     UNROLL(stage, PREFETCH) {
       if (stage == 0 || done + stage < steps) {
         FOR_SHARE(A_LINES, A_VECTORS, share_a(line, vector, fetched_a[stage][slot]))
         FOR_SHARE(B_LINES, B_VECTORS, share_b(line, vector, fetched_b[stage][slot]))
-        if (done + stage + PREFETCH < steps) fetch(stage, first_step + done + stage + PREFETCH);
         barrier();
-        multiply_tiles();
+        if (done + stage + PREFETCH < steps) { FETCH_STEP(stage, first_step + done + stage + PREFETCH) }
+        multiply_tiles(sums);
         barrier();
       }
     }

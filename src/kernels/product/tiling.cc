@@ -11,6 +11,14 @@ constexpr int64_t kFewestStepsInPart = 3;
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+/// Shared memory for a step's operands, whichever way they lie.
+int operand_bytes(const Tile& tile) { return (tile.rows + tile.columns + 16) * (tile.depth + 8) * 2; }
+
+int strip_bytes(const Tile& tile, const gpu::Traits& traits) {
+  const int rows = tile.strip * traits.matrix->m;
+  return tile.threads / traits.subgroup_size * rows * (tile.across * traits.matrix->n + 4) * 4;
+}
+
 int tuned(const char* name, int fallback) {  // SWEEP
   const char* text = std::getenv(name);      // SWEEP
   return text ? std::atoi(text) : fallback;  // SWEEP
@@ -39,26 +47,30 @@ std::vector<Tile> matrix_tiles(const gpu::Traits& traits) {
   if (!traits.matrix) return {};
   const gpu::MatrixShape matrix = *traits.matrix;
   // In subgroups, then in matrices.
-  const auto tile = [&](int subgroups_down, int subgroups_across, int down, int across, int depth, int prefetch) {
-    return Tile{subgroups_down * down * matrix.m,
-                subgroups_across * across * matrix.n,
-                depth * matrix.k,
-                subgroups_down * subgroups_across * traits.subgroup_size,
-                down,
-                across,
-                prefetch};
+  const auto tile = [&](int subgroups_down, int subgroups_across, int lanes, int down, int across, int depth,
+                        int prefetch) {
+    Tile made{subgroups_down * down * matrix.m,
+              subgroups_across * across * matrix.n,
+              depth * matrix.k,
+              subgroups_down * subgroups_across * lanes * traits.subgroup_size,
+              down,
+              across,
+              prefetch,
+              lanes,
+              down};
+    while (made.strip > 1 && strip_bytes(made, traits) > operand_bytes(made) * 9 / 8) made.strip /= 2;
+    return made;
   };
-  if (const char* text = std::getenv("SWEEP_TILE")) {                              // SWEEP
-    int v[6];                                                                      // SWEEP
-    std::sscanf(text, "%d,%d,%d,%d,%d,%d", v, v + 1, v + 2, v + 3, v + 4, v + 5);  // SWEEP
-    return {tile(v[0], v[1], v[2], v[3], v[4], v[5])};                             // SWEEP
+  if (const char* text = std::getenv("SWEEP_TILE")) {                                        // SWEEP
+    int v[7];                                                                                // SWEEP
+    std::sscanf(text, "%d,%d,%d,%d,%d,%d,%d", v, v + 1, v + 2, v + 3, v + 4, v + 5, v + 6);  // SWEEP
+    return {tile(v[0], v[1], v[2], v[3], v[4], v[5], v[6])};                                 // SWEEP
   }  // SWEEP
-  std::vector<Tile> tiles{tile(2, 2, 4, 4, 2, 1), tile(2, 2, 4, 2, 2, 1), tile(2, 2, 2, 2, 4, 1),
-                          tile(2, 2, 1, 1, 4, 3)};
+  std::vector<Tile> tiles{tile(2, 2, 1, 4, 4, 4, 1), tile(2, 2, 1, 4, 2, 4, 1), tile(2, 2, 1, 2, 2, 4, 1),
+                          tile(1, 1, 8, 2, 2, 16, 2)};
   std::erase_if(tiles, [&](const Tile& candidate) {
-    const int operands = (candidate.rows + candidate.columns + 16) * (candidate.depth + 8) * 2;
-    const int strips = candidate.threads / traits.subgroup_size * matrix.m * (candidate.across * matrix.n + 4) * 4;
-    return candidate.threads > traits.max_invocations || std::max(operands, strips) > traits.shared_bytes;
+    return candidate.threads > traits.max_invocations ||
+           std::max(operand_bytes(candidate), strip_bytes(candidate, traits)) > traits.shared_bytes;
   });
   return tiles;
 }

@@ -16,7 +16,9 @@ struct Tile {
   int threads = 0;
   int down = 0;  ///< What one subgroup holds in matrices, or one thread in blocks of 4 x 4.
   int across = 0;
-  int prefetch = 1;  ///< Steps whose loads are under way at once.
+  int prefetch = 1;     ///< Steps whose loads are under way at once.
+  int depth_lanes = 1;  ///< Subgroups that share the depth of a step.
+  int strip = 1;        ///< Rows of matrices that pass through shared memory together on their way out.
 };
 
 struct ProductSizes {

@@ -6,13 +6,11 @@
 
 const int kChunksInGroup = THREADS / LANES;
 
-TOTAL totals[OUTPUT_WIDTH];
-
-void accumulate(int chunk, int term) {
+void accumulate(int chunk, int term, inout TOTAL totals[OUTPUT_WIDTH]) {
   @accumulate@
 }
 
-void store(int chunk, int part) {
+void store(int chunk, int part, TOTAL totals[OUTPUT_WIDTH]) {
   @store@
 }
 
@@ -24,16 +22,17 @@ void main() {
   const int chunk = quotient(group_index(), PARTS) * kChunksInGroup +
                     (LANE_STRIDE == 1 ? quotient(thread, LANES) : modulo(thread, LANE_STRIDE));
 
+  TOTAL totals[OUTPUT_WIDTH];
   UNROLL(i, OUTPUT_WIDTH) totals[i] = IDENTITY;
   if (chunk < CHUNKS) {
 #if UNROLLED
     UNROLL(round, (TERMS + LANES - 1) / LANES) {
-      if (round * LANES + lane < TERMS) accumulate(chunk, round * LANES + lane);
+      if (TERMS % LANES == 0 || round * LANES + lane < TERMS) accumulate(chunk, round * LANES + lane, totals);
     }
 #else
-    for (int term = part * LANES + lane; term < TERMS; term += PARTS * LANES) accumulate(chunk, term);
+    for (int term = part * LANES + lane; term < TERMS; term += PARTS * LANES) accumulate(chunk, term, totals);
 #endif
   }
   UNROLL(i, OUTPUT_WIDTH) totals[i] = across_lanes(REDUCTION, totals[i]);
-  if (chunk < CHUNKS && lane == 0) store(chunk, part);
+  if (chunk < CHUNKS && lane == 0) store(chunk, part, totals);
 }

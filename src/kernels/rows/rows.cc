@@ -46,7 +46,9 @@ class RowsKernel final : public Kernel {
   [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
     const int64_t chunks = sizes.evaluate(chunks_);
     if (chunks_.is_constant() && chunks <= 16) return chunks <= 2 ? 1 : 8;
-    if (chunks * width_ <= 32 * kMostKeptElements) return 32;
+    const bool few_rows =
+        chunks_.is_constant() && chunks > 32 && sizes.evaluate(count_) <= 4 * target_.traits.compute_units;
+    if (chunks * width_ <= 32 * kMostKeptElements && !few_rows) return 32;
     const int most = chunks * width_ <= 128 * kMostKeptElements ? 128 : 512;
     return std::min(most, target_.traits.max_invocations >= 512 ? 512 : 128);
   }
@@ -56,8 +58,10 @@ class RowsKernel final : public Kernel {
     const Size rounds = ceil_div(chunks_, lanes);
     ShaderBuilder shader(target_, "rows.comp", threads);
     shader.use_subgroups();
-    std::string reductions;
-    for (const auto& stage : rows_.stages) reductions += cat(static_cast<int>(stage.reduction), ",");
+    unsigned reductions = 0;  // Two bits a stage.
+    for (size_t i = 0; i < rows_.stages.size(); ++i)
+      reductions |= static_cast<unsigned>(rows_.stages[i].reduction) << 2 * i;
+    shader.define("WHOLE_GROUPS", is_multiple(count_, threads / lanes));
     shader.define("REDUCTIONS", reductions);
     shader.define("STAGES", rows_.stages.size());
     shader.define("TOTAL", "float");
@@ -77,6 +81,7 @@ class RowsKernel final : public Kernel {
       }
     });
     write(shader, "store", [&](Body& body, const Lane& lane) {
+      body.guard_stores("inside");
       body.store(target_.value, ir::flatten(lane.index, node_.shape), at(body, lane, node_.result));
     });
     const Size flops = ir::product(node_.shape) * (2 * rows_.stages.size() + 2);
