@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -24,6 +25,10 @@ struct Step {
   std::vector<Slot> inputs;
   std::vector<Slot> outputs;
   std::vector<ir::DType> output_types;
+  /// The step that follows, always a later one. The branches of an If lie one after the other.
+  size_t next = 0;
+  /// Set on the step that tests an If's condition, which is its one input. That step has no lowering.
+  std::optional<size_t> next_if_false;
 };
 
 struct Model {

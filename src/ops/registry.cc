@@ -28,6 +28,16 @@ void check_types(const Node& node, const Operator& row, ir::TypeSet device_types
   if (!row.types.contains(type)) decline(type, " is not supported for this operator");
 }
 
+void check_bodies(const Node& node, ir::TypeSet device_types) {
+  for (const auto& [name, attribute] : node.attributes) {
+    const auto* body = std::get_if<std::shared_ptr<const Subgraph>>(&attribute);
+    if (body == nullptr) continue;
+    for (const Node& inner : (*body)->nodes) {
+      if (reason_to_decline(inner, device_types)) decline("a node in its branches is declined");
+    }
+  }
+}
+
 }  // namespace
 
 const std::vector<Operator>& operators() {
@@ -69,6 +79,7 @@ std::optional<std::string> reason_to_decline(const Node& node, ir::TypeSet devic
     if (attributes.needs_float64() && !device_types.contains(DType::kF64)) {
       decline("the device does not support float64, which these types need");
     }
+    check_bodies(node, device_types);
   } catch (const Declined& declined) {
     return declined.what();
   }

@@ -30,7 +30,7 @@ class SegmentBuilder final : public Call {
 
   Segment build() {
     try {
-      for (step_ = entry_.step; step_ < model_.steps.size(); ++step_) lower(model_.steps[step_]);
+      for (step_ = entry_.step; step_ < model_.steps.size();) step_ = lower(model_.steps[step_]);
       for (const Slot slot : model_.outputs) add_output(slot, value_of(slot).id());
     } catch (const Interruption& interruption) {
       hand_over(interruption);
@@ -81,10 +81,12 @@ class SegmentBuilder final : public Call {
     return static_cast<Slot>(model_.last_use.size()) + static_cast<Slot>(step_) * kSlotsForStep;
   }
 
-  void lower(const Step& step) {
+  /// Gives the step that follows.
+  size_t lower(const Step& step) {
     graph().origins.push_back(step.origin);
     read_back_count_ = 0;
     try {
+      if (step.next_if_false) return holds(input(0)) ? step.next : *step.next_if_false;
       const Outputs outputs = step.lower(*this);
       for (size_t i = 0; i < step.outputs.size(); ++i) {
         if (step.outputs[i] == kAbsent) continue;
@@ -104,6 +106,12 @@ class SegmentBuilder final : public Call {
       }
       fail("node '", step.origin.name, "' (", step.origin.op, "): ", error.what(), shapes);
     }
+    return step.next;
+  }
+
+  bool holds(const Value& condition) {
+    if (condition.count() != 1) fail("the condition must have exactly one element");
+    return ir::decide(host_elements(condition).front());
   }
 
   Value value_of(Slot slot) {

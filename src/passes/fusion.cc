@@ -33,6 +33,8 @@ class Fuser {
     for (auto value = uses_.order().rbegin(); value != uses_.order().rend(); ++value) {
       const auto& readers = uses_.readers(*value);
       const auto joins = [&](ValueId reader) {
+        // A mere change of layout must not take an activation away from the primitive that could apply it.
+        if (is_view(graph_[reader]) && graph_[*value].is<ir::Map>() && find_producer(graph_[*value])) return false;
         return graph_[reader].is<ir::Map>() && root_of(reader) == root_of(readers.front()) &&
                is_worth_inlining(*value, graph_[reader]);
       };
@@ -74,6 +76,8 @@ class Fuser {
     // A norm's scale and bias are part of it, however it is spelled.
     if (producer.is<ir::Rows>() && is_affine_by_constants(reader)) return true;
     const auto role = [&](const Node& node) { return graph_.origins.at(static_cast<size_t>(node.origin)).role; };
+    const auto is_of_pair = [&](int origin) { return origin == producer.origin || origin == reader.origin; };
+    if (!std::all_of(reader.origins.begin(), reader.origins.end(), is_of_pair)) return false;
     return policy_ == gpu::Fusion::kBasic && role(reader) == ir::Role::kRectifier &&
            (role(producer) == ir::Role::kLinear || role(producer) == ir::Role::kAddition);
   }

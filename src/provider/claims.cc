@@ -1,5 +1,7 @@
 #include "provider/claims.h"
 
+#include <algorithm>
+#include <map>
 #include <set>
 #include <unordered_map>
 
@@ -35,26 +37,93 @@ std::vector<PartitionNode> connect(const std::vector<const OrtNode*>& nodes) {
   return connected;
 }
 
+/// Whether a fused node gets the values that the bodies of its nodes take from the enclosing graphs.
+bool runtime_passes_captures() { return runtime_is_at_least(30); }
+
+/// An older runtime passes a partition only what its nodes name as inputs. Gives the members that capture more.
+std::vector<size_t> starved_members(const std::vector<size_t>& members, const std::vector<const OrtNode*>& nodes) {
+  std::set<std::string> present;
+  for (const size_t member : members) {
+    for (const auto& values : {inputs_of(nodes[member]), outputs_of(nodes[member])}) {
+      for (const OrtValueInfo* value : values) {
+        if (value != nullptr) present.insert(name_of(value));
+      }
+    }
+  }
+  const auto is_present = [&](const OrtValueInfo* x) { return present.contains(name_of(x)) || is_constant(x); };
+  std::vector<size_t> starved = members;
+  std::erase_if(starved, [&](size_t member) { return std::ranges::all_of(values_read_by(nodes[member]), is_present); });
+  return starved;
+}
+
+void add_inner_ifs(const ops::Node& node, std::set<std::string>& names) {
+  for (const auto& [name, attribute] : node.attributes) {
+    const auto* body = std::get_if<std::shared_ptr<const ops::Subgraph>>(&attribute);
+    if (body == nullptr) continue;
+    for (const ops::Node& inner : (*body)->nodes) {
+      if (inner.op_type == "If") names.insert(inner.name);
+      add_inner_ifs(inner, names);
+    }
+  }
+}
+
 }  // namespace
 
-Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types) {
+Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedBranches& branches) {
   const GraphImporter importer(graph);
+  const auto read = [&](const OrtNode* node) {
+    ops::Node imported = importer.import_node(node);
+    branches.expand(imported);
+    return imported;
+  };
+  Claims claims;
+  const auto* parent = get<const OrtNode*>(api().Graph_GetParentNode, graph);
+  if (parent != nullptr && provider_of(parent).empty()) {
+    const ops::Node owner = read(parent);
+    // The runtime inlines this function as a Loop and offers the body again. It cannot inline one with fused nodes.
+    if (owner.op_type == "SequenceMap") return claims;
+    claims.provisional = !ops::reason_to_decline(owner, device_types);
+    // The If will be claimed whole, which takes branches that are still as the model has them.
+    if (claims.provisional && runtime_passes_captures()) return claims;
+  }
+
   const std::vector<const OrtNode*> nodes = nodes_of(graph);
   std::vector<PartitionNode> connected = connect(nodes);
-  Claims claims;
+  std::map<size_t, ops::Node> ifs;
   for (size_t i = 0; i < nodes.size(); ++i) {
     // When a graph is offered again, the nodes declined before have gone to the CPU provider and are still reported.
     const std::string owner = provider_of(nodes[i]);
     if (!owner.empty() && owner != "CPUExecutionProvider") continue;
-    const ops::Node node = importer.import_node(nodes[i]);
+    ops::Node node = read(nodes[i]);
     if (auto reason = ops::reason_to_decline(node, device_types)) {
       claims.declined.push_back({node.name, node.op_type, std::move(*reason)});
       if (owner.empty() && !is_runtime_domain(node.domain)) claims.declined_function = true;
     } else {
       connected[i].claimed = owner.empty();
+      if (node.op_type == "If") ifs.emplace(i, std::move(node));
     }
   }
-  for (const std::vector<size_t>& indices : partition(connected)) {
+
+  std::vector<std::vector<size_t>> partitions;
+  for (bool settled = false; !settled;) {
+    partitions = partition(connected);
+    settled = true;
+    if (ifs.empty() || runtime_passes_captures()) break;
+    for (const std::vector<size_t>& members : partitions) {
+      for (const size_t starved : starved_members(members, nodes)) {
+        connected[starved].claimed = settled = false;
+      }
+    }
+  }
+  for (const auto& [i, node] : ifs) {
+    if (connected[i].claimed) {
+      add_inner_ifs(node, claims.inner_ifs);
+    } else {
+      claims.declined.push_back(
+          {node.name, "If", "its branches capture a value that needs ONNX Runtime 1.30 or newer"});
+    }
+  }
+  for (const std::vector<size_t>& indices : partitions) {
     auto& members = claims.partitions.emplace_back();
     for (const size_t index : indices) members.push_back(nodes[index]);
   }

@@ -1,10 +1,12 @@
 // Decides which nodes of an offered graph the provider takes, and in which groups.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "ir/dtype.h"
+#include "provider/fused_branches.h"
 #include "provider/ort.h"
 #include "runtime/report.h"
 
@@ -15,9 +17,13 @@ struct Claims {
   std::vector<runtime::DeclinedNode> declined;
   /// Some declined node may be a function of the model, which the runtime will inline and offer again.
   bool declined_function = false;
+  /// The graph is a branch of an If that may yet be claimed, partitions included.
+  bool provisional = false;
+  /// The Ifs inside the claimed nodes, some of which may have been declined when their own graph was offered.
+  std::set<std::string> inner_ifs;
 };
 
-Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types);
+Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedBranches& branches);
 
 /// One line that says how many nodes fall back, and the first reasons.
 std::string describe_fallback(const std::vector<runtime::DeclinedNode>& declined);

@@ -17,7 +17,7 @@ OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* 
   if (api == nullptr) {
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "the Vulkan provider needs ONNX Runtime 1.26 or newer");
   }
-  ortvk::provider::set_api(*api);
+  ortvk::provider::set_api(*api, base->GetVersionString());
   return ortvk::provider::guarded([&] {
     if (most < 2) ortvk::fail("the Vulkan provider needs room for two factories");
     // The device's comes first, so that the runtime's PREFER_GPU policy picks it.

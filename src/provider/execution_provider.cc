@@ -35,16 +35,21 @@ bool is_set(const std::map<std::string, std::string>& config, const std::string&
 /// A compiled partition, as the runtime calls it.
 class ExecutionProvider::FusedNode : public OrtNodeComputeInfo {
  public:
-  FusedNode(ExecutionProvider& owner, const ops::Subgraph& subgraph)
-      : OrtNodeComputeInfo{},
-        owner_(owner),
-        input_count_(subgraph.inputs.size()),
-        executable_(owner.device_, owner.options_, subgraph, owner.report_) {
+  FusedNode(ExecutionProvider& owner, ops::Subgraph subgraph)
+      : OrtNodeComputeInfo{}, owner_(owner), name_(subgraph.name), input_count_(subgraph.inputs.size()) {
+    for (ops::Node& node : subgraph.nodes) {
+      for (const std::string& name : owner.branches_.expand(node)) owner.branches_.take(name);
+    }
+    if (owner.provisional_) {
+      owner.branches_.keep(std::move(subgraph));
+    } else {
+      load(subgraph);
+    }
     ort_version_supported = ORT_API_VERSION;
     // States are created when partitioning is over, which nothing else announces.
     CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept {
       *state = nullptr;
-      return guarded([&] { static_cast<FusedNode*>(self)->owner_.warn_of_fallback(); });
+      return guarded([&] { static_cast<FusedNode*>(self)->finish_loading(); });
     };
     Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) noexcept {
       return guarded([&] { static_cast<FusedNode*>(self)->compute(context); });
@@ -53,21 +58,34 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo {
   }
 
  private:
+  void load(const ops::Subgraph& subgraph) {
+    executable_.emplace(owner_.device_, owner_.options_, subgraph, owner_.report_);
+  }
+
+  void finish_loading() {
+    if (!executable_) {
+      load(owner_.branches_.take(name_));
+      owner_.report_->write();
+    }
+    owner_.warn_of_fallback();
+  }
+
   void compute(OrtKernelContext* context) const {
     const gpu::Device& device = *owner_.device_;
     std::vector<runtime::Tensor> inputs(input_count_);
     for (size_t i = 0; i < input_count_; ++i) {
       inputs[i] = to_tensor(get<const OrtValue*>(api().KernelContext_GetInput, context, i), device, Access::kRead);
     }
-    executable_.run(inputs, [&](size_t index, std::span<const int64_t> shape) {
+    executable_->run(inputs, [&](size_t index, std::span<const int64_t> shape) {
       const auto* output = get<OrtValue*>(api().KernelContext_GetOutput, context, index, shape.data(), shape.size());
       return to_tensor(output, device, Access::kWrite);
     });
   }
 
   ExecutionProvider& owner_;
+  std::string name_;
   size_t input_count_;
-  runtime::Executable executable_;
+  std::optional<runtime::Executable> executable_;  ///< Absent while an If may still take the nodes back.
 };
 
 ExecutionProvider::ExecutionProvider(std::string name, int device_id, const std::map<std::string, std::string>& config,
@@ -121,7 +139,10 @@ void ExecutionProvider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
 }
 
 void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-  const Claims claims = claim_nodes(graph, runtime::device_types(options_.traits));
+  const Claims claims = claim_nodes(graph, runtime::device_types(options_.traits), branches_);
+  provisional_ = claims.provisional;
+  std::erase_if(declined_,
+                [&](const runtime::DeclinedNode& x) { return x.op == "If" && claims.inner_ifs.contains(x.node); });
   claimed_any_ = claimed_any_ || !claims.partitions.empty();
   declined_.insert(declined_.end(), claims.declined.begin(), claims.declined.end());
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "provider/fused_branches.h"
 #include "provider/ort.h"
 #include "runtime/options.h"
 #include "runtime/report.h"
@@ -40,6 +41,9 @@ class ExecutionProvider : public OrtEp {
 
   /// Raised from Compile: Python answers an earlier error by moving to the CPU, or never hears of it.
   std::optional<std::string> load_error_;
+
+  FusedBranches branches_;
+  bool provisional_ = false;  ///< Of the latest claims, which Compile gets next.
 
   bool claimed_any_ = false;
   std::vector<runtime::DeclinedNode> declined_;  ///< In the current round of offers, which ends with the main graph.

@@ -172,13 +172,13 @@ ops::Subgraph GraphImporter::import_graph(const OrtGraph* graph, Values inputs, 
   for (const ops::ValueInfo& input : subgraph.inputs) known.insert(input.name);
   const auto import_constants = [&](Values values) {
     for (const OrtValueInfo* value : values) {
-      if (is_constant(value) && import_value(value).type && known.insert(name_of(value)).second) {
+      if (value != nullptr && is_constant(value) && import_value(value).type && known.insert(name_of(value)).second) {
         subgraph.initializers.push_back(import_constant(value));
       }
     }
   };
   for (const OrtNode* node : nodes_of(graph)) {
-    import_constants(values_read_by(node));
+    import_constants(inputs_of(node));
     subgraph.nodes.push_back(import_node(node));
   }
   import_constants(outputs_of(graph));

@@ -1,5 +1,8 @@
 #include "provider/ort.h"
 
+#include <sstream>
+#include <utility>
+
 #include "ir/error.h"
 
 namespace ortvk::provider {
@@ -7,16 +10,20 @@ namespace {
 
 const OrtApi* the_api = nullptr;
 const OrtEpApi* the_ep_api = nullptr;
+std::pair<int, int> the_version;
 
 }  // namespace
 
-void set_api(const OrtApi& api) {
+void set_api(const OrtApi& api, const char* runtime_version) {
+  char dot = 0;
+  std::istringstream(runtime_version) >> the_version.first >> dot >> the_version.second;
   the_api = &api;
   the_ep_api = api.GetEpApi();
 }
 
 const OrtApi& api() { return *the_api; }
 const OrtEpApi& ep_api() { return *the_ep_api; }
+bool runtime_is_at_least(int minor) { return the_version >= std::pair(1, minor); }
 
 void check(OrtStatus* status) {
   if (const Owned<OrtStatus> error{status}) fail(api().GetErrorMessage(error.get()));

@@ -14,9 +14,11 @@
 namespace ortvk::provider {
 
 /// Called by the entry point before anything else here.
-void set_api(const OrtApi& api);
+void set_api(const OrtApi& api, const char* runtime_version);
 const OrtApi& api();
 const OrtEpApi& ep_api();
+/// Whether the runtime is of version 1.`minor` or newer.
+bool runtime_is_at_least(int minor);
 
 /// Throws the status's message, if there is a status.
 void check(OrtStatus* status);

@@ -118,6 +118,12 @@ class Graph:
         child._names, child._opsets = self._names, self._opsets
         return child
 
+    def branch(self, condition, then, otherwise, count=1):
+        """Adds an If. A branch is a function that takes its graph and returns its `count` outputs as a list."""
+        graphs = self.child(), self.child()
+        bodies = [graph.body(*build(graph)) for graph, build in zip(graphs, (then, otherwise), strict=True)]
+        return self.multi("If", count, condition, then_branch=bodies[0], else_branch=bodies[1])
+
     def body(self, *outputs):
         """The GraphProto. The runtime infers the types of its outputs."""
         results = [self._inputs.get(name) or helper.make_empty_tensor_value_info(name) for name in outputs]

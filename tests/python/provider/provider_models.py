@@ -24,6 +24,14 @@ def only_cpu():
     return graph.model(on_cpu(graph, graph.input("x", np.float32, ["n"]), "lonely"))
 
 
+def partition_sizes(session):
+    return sorted(subgraph["nodes"] for subgraph in session.report()["subgraphs"])
+
+
+def declined_ops(session):
+    return sorted(node["op"] for node in session.report()["declined"])
+
+
 def run_python(script, *arguments, **environment):
     """Returns the last line that the script prints, as the validation layers print too. It can import the harness."""
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}

@@ -67,6 +67,20 @@ def test_directml_session_keys(key):
         Session(negation(), config={f"ep.dml.{key}": "on"})
 
 
+def test_disable_memory_arena_releases_scratch_after_each_run():
+    graph = Graph({"x": normal((2048, 1))})
+    square = graph.op("Mul", "x", normal(2048))
+    model = graph.model(graph.op("ReduceMax", graph.op("Neg", square), keepdims=0))
+
+    def held_after_a_run(value):
+        session = Session(model, {"fusion": "none"}, config={"ep.dml.disable_memory_arena": value})
+        session.run(None, graph.feeds[0])
+        return session.report()["memory"]
+
+    released, kept = held_after_a_run("1"), held_after_a_run("0")
+    assert kept["device"] - released["device"] >= kept["scratch"] / 2 > 0
+
+
 def test_gpu_graph_id_puts_no_rules_on_the_caller():
     session = Session(negation(), config={"ep.dml.enable_graph_capture": "1"})
     for graph_id, size in [("1", 4), ("1", 4), ("1", 9), ("2", 4), ("-1", 3)]:

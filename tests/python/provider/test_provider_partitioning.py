@@ -3,17 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from provider_models import negation, on_cpu, only_cpu
+from provider_models import declined_ops, negation, on_cpu, only_cpu, partition_sizes
 
 from harness import HOST_PROVIDER, PROVIDER, PROVIDER_ERRORS, Graph, Session, assert_model_matches_cpu, normal
-
-
-def partition_sizes(session):
-    return sorted(subgraph["nodes"] for subgraph in session.report()["subgraphs"])
-
-
-def declined_ops(session):
-    return sorted(node["op"] for node in session.report()["declined"])
 
 
 @pytest.fixture
@@ -53,33 +45,6 @@ def test_strings_stay_with_the_runtime():
     graph = Graph({"x": normal(3), "words": np.array(["a", "b"], object)})
     session = graph.assert_matches_cpu(graph.op("Neg", "x"), graph.op("Gather", "words", [1]), fallback=True)
     assert declined_ops(session) == ["Gather"]
-
-
-def test_loop_body_reads_outer_values_and_constants():
-    graph = Graph({"x": normal(300), "trips": 3}, {"x": normal(300), "trips": 0})
-    captured, weight = graph.op("Neg", "x"), graph.constant(normal(300))
-    body = graph.child()
-    body.input("trip", np.int64, [])
-    go_on, total = body.input("go_on", bool, []), body.input("total", np.float32, [300])
-    step = body.body(go_on, body.op("Add", body.op("Mul", total, weight), captured))
-    # Only the capture leads from the first partition to the Loop.
-    looped = graph.op("Loop", "trips", True, "x", body=step)
-    session = graph.assert_matches_cpu(graph.op("Add", looped, captured), fallback=True)
-    assert partition_sizes(session) == [1, 1, 2]
-    assert declined_ops(session) == ["Loop"]
-
-
-def test_if_branches():
-    graph = Graph({"x": normal(4), "flag": True}, {"x": normal(4), "flag": False})
-    captured, weight = graph.op("Neg", "x"), graph.constant(normal(4))
-    then, otherwise = graph.child(), graph.child()
-    chosen = graph.op(
-        "If",
-        "flag",
-        then_branch=then.body(then.op("Add", captured, weight)),
-        else_branch=otherwise.body(otherwise.op("Mul", captured, normal(4))),
-    )
-    assert set(declined_ops(graph.assert_matches_cpu(graph.op("Add", chosen, captured), fallback=True))) <= {"If"}
 
 
 def test_node_whose_result_nobody_reads(graph):

@@ -8,7 +8,17 @@ import pytest
 from provider_models import on_cpu, run_python
 
 import onnxruntime_ep_vulkan as vulkan
-from harness import PROVIDER_ERRORS, Graph, Session, assert_close, assert_model_matches_cpu, normal
+from harness import (
+    HOST_PROVIDER,
+    PROVIDER,
+    PROVIDER_ERRORS,
+    Graph,
+    Session,
+    assert_close,
+    assert_model_matches_cpu,
+    integers,
+    normal,
+)
 
 
 def save_external(folder, weight):
@@ -24,6 +34,37 @@ def test_overridden_initializer():
     y = graph.op("Add", graph.input("x", np.float32, [6]), graph.input("bias", np.float32, [6], default=normal(6)))
     x = normal(6)
     assert_model_matches_cpu(graph.model(y), {"x": x}, {"x": x, "bias": normal(6)}, {"x": x})
+
+
+def test_overridden_initializer_that_is_a_shape():
+    graph = Graph()
+    y = graph.op("Reshape", graph.input("x", np.float32, [6]), graph.input("shape", np.int64, [2], default=[2, 3]))
+    x = normal(6)
+    assert_model_matches_cpu(graph.model(y), {"x": x}, {"x": x, "shape": np.int64([6, 1])}, {"x": x})
+
+
+@pytest.mark.parametrize("host_first", [True, False])
+def test_constant_needed_on_the_host_and_on_the_gpu(host_first):
+    graph = Graph(*({"x": normal(n), "counts": integers(2), "at": integers(3, 0, 100)} for n in (6, 12)))
+    # A small constant starts on the host and a large one on the device.
+    small, large = graph.constant([-1, 3]), graph.constant(np.arange(100))
+    uses = [
+        lambda: [graph.op("Reshape", "x", small), graph.op("Tile", "x", graph.op("Slice", large, [2], [3]))],
+        lambda: [graph.op("Mul", "counts", small), graph.op("Gather", large, "at")],
+    ]
+    outputs = [y for use in (uses if host_first else uses[::-1]) for y in use()]
+    graph.assert_matches_cpu(*outputs, optimize=False)
+
+
+@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+@pytest.mark.parametrize("optimize", [True, False])
+def test_initializer_or_input_that_is_also_an_output(provider, optimize):
+    graph = Graph(*({"x": normal(300)} for _ in range(3)))
+    weight, default = graph.constant(normal(300)), graph.input("default", np.float32, [300], default=normal(300))
+    graph.feeds[1]["default"] = normal(300)
+    copies = (graph.op("Identity", value) for value in ("x", weight, default))
+    outputs = "x", weight, default, *copies, graph.op("Sum", "x", weight, default)
+    graph.assert_matches_cpu(*outputs, provider=provider, optimize=optimize)
 
 
 def test_constant_shared_with_the_cpu_and_the_outputs():
