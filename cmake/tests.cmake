@@ -16,6 +16,13 @@ function(add_test_program name)
     RUNTIME_OUTPUT_DIRECTORY ${tests_dir} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/../site/${package}")
 endfunction()
 
+# Prints the table of operators for the Python tests, so it is built with the libraries that they load.
+add_executable(operator_table tests/cpp/operator_table.cc)
+target_link_libraries(operator_table PRIVATE ortvk_ops)
+target_link_options(operator_table PRIVATE LINKER:--gc-sections)
+set_target_properties(operator_table PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${tests_dir})
+add_dependencies(libraries operator_table)
+
 set(all_cases "")
 foreach(room IN LISTS rooms)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS tests/cpp/${room}/*.cc)

@@ -22,7 +22,7 @@ def test_node(name, tmp_path):
         reasons = {f"{node['op']}: {node['reason']}" for node in json.loads(report.read_text())["declined"]}
         if not reasons:
             raise
-        if all(reason.endswith("the device does not support float64") for reason in reasons):
+        if all("the device does not support float64" in reason for reason in reasons):
             pytest.skip("the device has no float64")
         if name not in EXCEPTIONS:
             pytest.fail(f"declined: {'; '.join(sorted(reasons))}", pytrace=False)

@@ -1,0 +1,116 @@
+"""Reads the provider's table of operators, and writes docs/operators.md: `./dev python -m tools.operators`."""
+
+import dataclasses
+import functools
+import subprocess
+from typing import Any
+
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+
+from tools.project import BUILD, ROOT
+
+PRINTER = BUILD / "tests" / "operator_table"
+DOCUMENT = ROOT / "docs" / "operators.md"
+OLDEST_OPSET = 7
+CONTRIB = "com.microsoft"
+
+GROUPS = {
+    "floats": ["float16", "bfloat16", "float32"],
+    "integers": [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")],
+}
+
+INTRODUCTION = """\
+# Operators
+
+<!-- Generated from the table in src/ops by `./dev python -m tools.operators`. -->
+
+The provider runs {count} operators, in every opset from {oldest} to {newest} that has them. A node with another
+operator, version or type is declined and runs on the CPU provider; `report_path` in [the options](options.md) lists
+each such node with the reason.
+
+- **Versions** are the opsets in which the operator's schema appeared or changed.
+- **Types** are those of the first input, or of the output if there is none, as far as the schema allows them.
+  "floats" are float16, bfloat16 and float32, and "integers" the signed and unsigned types of 8 to 64 bits. float64
+  needs a device that has it.
+
+## Control flow
+
+An If runs inside the provider's subgraph when all the nodes of both branches do, so tensors stay on the GPU across it.
+Each branch compiles when it is first taken. A condition that the GPU computes costs one more wait.
+
+Before ONNX Runtime 1.30, this also needs each value that the branches capture to be a constant, or to be made or read
+by another node of that subgraph. Any other If stays with the runtime, as do Loop, Scan and the sequence operators, and
+the nodes of their bodies run on the provider.
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    domain: str
+    name: str
+    first: int
+    last: int
+    inputs: int
+    types: frozenset[str]
+
+    def schemas(self) -> list[Any]:
+        """The runtime's schemas that the row covers."""
+        return [
+            schema for schema in schemas_of(self.domain, self.name) if self.first <= schema.since_version <= self.last
+        ]
+
+
+@functools.cache
+def table() -> list[Row]:
+    printed = subprocess.run([PRINTER], capture_output=True, text=True, check=True).stdout
+    fields = sorted(line.split("\t") for line in printed.splitlines())
+    return [Row(d, name, int(a), int(b), int(n), frozenset(types.split())) for d, name, a, b, n, types in fields]
+
+
+@functools.cache
+def _all_schemas() -> list[Any]:
+    return sorted(get_all_operator_schema(), key=lambda schema: schema.since_version)
+
+
+def newest_opset() -> int:
+    return max(row.last for row in table() if not row.domain)
+
+
+@functools.cache
+def schemas_of(domain: str, name: str) -> list[Any]:
+    """The runtime's schemas of an operator that a model of the oldest opset or later can use, oldest first."""
+    schemas = [schema for schema in _all_schemas() if (schema.domain, schema.name) == (domain, name)]
+    old = [schema for schema in schemas if not domain and schema.since_version <= OLDEST_OPSET]
+    return [schema for schema in schemas if schema not in old[:-1] and not schema.deprecated]
+
+
+def schema_types(schema: Any) -> set[str]:
+    """The tensor types that a schema allows where a row's types apply."""
+    names = {"float": "float32", "double": "float64"}
+    types = (
+        text[len("tensor(") : -1] for text in (schema.inputs or schema.outputs)[0].types if text.startswith("tensor")
+    )
+    return {names.get(name, name) for name in types}
+
+
+def _describe(types: set[str]) -> str:
+    groups = [name for name, members in GROUPS.items() if types.issuperset(members)]
+    rest = types.difference(*(GROUPS[name] for name in groups))
+    return ", ".join([*groups, *sorted(rest, key=lambda name: (name.rstrip("0123456789"), len(name), name))])
+
+
+def document() -> str:
+    count = len({(row.domain, row.name) for row in table()})
+    lines = [INTRODUCTION.format(count=count, oldest=OLDEST_OPSET, newest=newest_opset()).rstrip()]
+    for domain, title in [("", "The standard domain"), (CONTRIB, f"`{CONTRIB}`")]:
+        lines += ["", f"## {title}", "", "| Operator | Versions | Types |", "|---|---|---|"]
+        for row in table():
+            if row.domain == domain and row.schemas():
+                versions = ", ".join(str(schema.since_version) for schema in row.schemas())
+                types = set().union(*map(schema_types, row.schemas())) & row.types
+                lines.append(f"| {row.name} | {versions} | {_describe(types)} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    DOCUMENT.write_text(document())
