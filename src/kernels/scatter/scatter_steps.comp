@@ -1,5 +1,5 @@
 // A thread takes one of ITEMS, which are elements or updates. Where updates may collide, three dispatches clear a table
-// of each element's last update, fill it, and store from it. The greatest of some integers does not depend on their order.
+// of each element's last update, fill it, and store from it. An integer maximum is the same in any order.
 #include "prelude.glsl"
 #include "scatter_updates.glsl"
 

@@ -44,7 +44,8 @@ void merge_runs(int places, int run_bits, int wanted_bits) {
   for (int stride_bits = live_bits - 1; stride_bits >= 0; --stride_bits) {
     barrier();
     for (int pair = thread_index(); pair < merges << pair_bits; pair += THREADS) {
-      const int low = (pair >> pair_bits << (run_bits + 1)) + 2 * low_bits(pair, pair_bits) - low_bits(pair, stride_bits);
+      const int first = pair >> pair_bits << (run_bits + 1);
+      const int low = first + 2 * low_bits(pair, pair_bits) - low_bits(pair, stride_bits);
       order(low, low + (1 << stride_bits));
     }
   }

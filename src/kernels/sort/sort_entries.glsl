@@ -36,7 +36,8 @@ bool precedes(int row, Entry a, Entry b) {
 
 #if MERGES
 uint64_t runs_of(int side, int row) {
-  return WORKSPACE + (uint64_t(side) * uint64_t(ROWS) + uint64_t(row)) * uint64_t(BLOCKS * PITCH) * uint64_t(ENTRY_BYTES);
+  const uint64_t row_bytes = uint64_t(BLOCKS * PITCH) * uint64_t(ENTRY_BYTES);
+  return WORKSPACE + (uint64_t(side) * uint64_t(ROWS) + uint64_t(row)) * row_bytes;
 }
 
 Entry load_entry(uint64_t runs, int slot) {

@@ -1,5 +1,5 @@
 // Each pass merges every two neighbouring runs, and the last one stores the result. A thread yields STEP entries of a
-// merged run: it finds by bisection how many of the entries before those come from each of the two, and goes on from there.
+// merged run: it finds by bisection how many of the entries before those come from each run, and goes on.
 #include "prelude.glsl"
 #include "sort_entries.glsl"
 

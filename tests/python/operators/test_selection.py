@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal, uniform
+from harness import HOST_PROVIDER, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal, uniform
 
 
 def sparse(shape, density, dtype=np.float32):
@@ -103,3 +103,11 @@ def test_non_max_suppression_refuses_bad_input():
         session.run(None, {**graph.feeds[0], "iou": np.float32([1.5])})
     with pytest.raises(PROVIDER_ERRORS, match="'boxes' has the shape"):
         session.run(None, {**graph.feeds[0], "boxes": graph.feeds[1]["boxes"]})
+
+
+@pytest.mark.parametrize("settings", [{"options": {"fusion": "none"}}, {"provider": HOST_PROVIDER}])
+def test_a_weight_serves_before_and_after_a_wait(settings):
+    graph = Graph(*({"x": normal((6, 8)), "keep": sparse((6,), density, bool)} for density in (0.7, 0, 1)))
+    weight = graph.constant(normal((8, 8)))
+    rows = graph.op("Compress", graph.op("MatMul", "x", weight), "keep", axis=0)
+    graph.assert_matches_cpu(graph.op("MatMul", rows, weight), **settings)

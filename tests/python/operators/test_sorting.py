@@ -83,3 +83,15 @@ def test_unique_bool_and_special_floats():
     graph = Graph({"b": integers(9, 0, 2, bool), "x": np.array([np.nan, 0.0, 1, -0.0, np.nan], np.float16)})
     outputs = graph.op("Unique", "b"), graph.op("Unique", "x")
     graph.assert_matches_cpu(*outputs, expect=lambda b, x: [np.unique(b), np.unique(x)])
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((0, 3), 0), ((3, 0), 0), ((3, 0), 1)])
+def test_unique_of_an_empty_tensor(shape, axis):
+    x = normal(shape)
+    assert_matches_cpu("Unique", x, outputs=4, axis=axis, expect=numpy_unique(x, axis, by_value=True))
+
+
+def test_keys_and_indices_take_fused_maps():
+    graph = Graph({"x": normal((3, 50))})
+    indices = graph.multi("TopK", 2, graph.op("Mul", "x", graph.op("Abs", "x")), [4])[1]
+    assert len(graph.assert_matches_cpu(graph.op("Add", indices, 7)).dispatches()) == 1
