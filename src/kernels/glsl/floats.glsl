@@ -3,6 +3,10 @@
 #define INFINITY uintBitsToFloat(0x7F800000u)
 #define NOT_A_NUMBER uintBitsToFloat(0x7FC00000u)
 
+float with_sign_of(float magnitude, float x) {
+  return uintBitsToFloat(floatBitsToUint(magnitude) | floatBitsToUint(x) & 0x80000000u);
+}
+
 #define ANY_FLOAT(T)                                                                      \
   T op_abs(T x) { return abs(x); }                                                        \
   T op_floor(T x) { return floor(x); }                                                    \
@@ -17,6 +21,9 @@
   T op_rsqrt(T x) { return inversesqrt(x); }                                              \
   /* Division and square roots may be a few units off. One Newton step makes whole results exact. */ \
   T op_divide(T a, T b) {                                                                 \
+    /* Vulkan leaves a divisor of 0 undefined, and Mesa drops a division by a constant one. */\
+    precise const T unbounded = a * T(with_sign_of(INFINITY, float(b)));                  \
+    if (b == T(0)) return unbounded;                                                      \
     precise const T rough = a / b;                                                        \
     precise const T correction = fma(-rough, b, a) / b;                                   \
     return abs(correction) < abs(rough) ? rough + correction : rough;                     \
@@ -42,10 +49,6 @@ ANY_FLOAT(float)
 #if USES_FLOAT64
 ANY_FLOAT(double)
 #endif
-
-float with_sign_of(float magnitude, float x) {
-  return uintBitsToFloat(floatBitsToUint(magnitude) | floatBitsToUint(x) & 0x80000000u);
-}
 
 float op_exp(float x) { return exp(x); }
 
@@ -104,19 +107,22 @@ float op_erf(float x) {
   return abs(x) < 0.25 ? series : with_sign_of(1.0 - tail * exp(-square), x);
 }
 
-// The sine of x + quarter_turns * pi / 2. The angle is reduced in fixed point, by the 64 bits of 2 / pi that matter at
+// The sine of x + quarter_turns * pi / 2. The angle is reduced in fixed point, by the 96 bits of 2 / pi that matter at
 // its exponent, since the built-in functions hold only on [-pi, pi].
 float turned_sine(float x, uint quarter_turns) {
   if (isnan(x) || isinf(x)) return NOT_A_NUMBER;
   float angle = abs(x);
   if (angle > 0.785398) {
-    const uint kTwoOverPi[7] = {0u, 0xA2F9836Eu, 0x4E441529u, 0xFC2757D1u, 0xF534DDC0u, 0xDB629599u, 0x3C439041u};
+    const uint kTwoOverPi[8] = {0x00000000u, 0xA2F9836Eu, 0x4E441529u, 0xFC2757D1u,
+                                0xF534DDC0u, 0xDB629599u, 0x3C439041u, 0xFE5163ABu};
     const uint first_bit = (floatBitsToUint(angle) >> 23) - 120u;
     const uint word = first_bit / 32u;
     const uint shift = first_bit % 32u;
     const uint64_t window = packUint2x32(uvec2(kTwoOverPi[word + 1u], kTwoOverPi[word])) << shift |
                             uint64_t(kTwoOverPi[word + 2u]) << shift >> 32;
-    const uint64_t turns = uint64_t(floatBitsToUint(angle) & 0x7FFFFFu | 0x800000u) * window;
+    const uint64_t beyond = packUint2x32(uvec2(kTwoOverPi[word + 3u], kTwoOverPi[word + 2u])) << shift >> 32;
+    const uint64_t significand = floatBitsToUint(angle) & 0x7FFFFFu | 0x800000u;
+    const uint64_t turns = significand * window + (significand * beyond >> 32);
     const uint nearest = uint(turns + (1ul << 61) >> 62);
     angle = float(int64_t(turns << 2)) * (1.57079632679 / 18446744073709551616.0);
     quarter_turns += x < 0.0 ? -nearest : nearest;

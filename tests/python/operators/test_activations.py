@@ -1,0 +1,88 @@
+"""Activation functions, standard and contributed."""
+
+import math
+
+import numpy as np
+import pytest
+
+from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, normal
+
+ACTIVATIONS = [
+    *((op, {}) for op in "Relu Sigmoid HardSwish Mish Softplus Softsign Selu Gelu".split()),
+    *((op, {"alpha": 0.7}) for op in "Elu LeakyRelu ThresholdedRelu Swish".split()),
+    ("Gelu", {"approximate": "tanh"}),
+    ("HardSigmoid", {"alpha": 0.3, "beta": 0.4}),
+    ("Selu", {"alpha": 2.0, "gamma": 3.0}),
+    ("Shrink", {"bias": 0.5, "lambd": 1.5}),
+]
+
+
+def gelu(x):
+    return (0.5 * x * (1 + np.vectorize(math.erf)(x / math.sqrt(2)))).astype(x.dtype)
+
+
+def samples(dtype=np.float32):
+    return np.concatenate([normal(60, scale=3), [-1e4, -90, -20, 0, 20, 90, 1e4]]).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_activations(dtype):
+    graph = Graph({"x": samples(dtype)}, opset=24)
+    graph.assert_matches_cpu(*(graph.op(op, "x", **attributes) for op, attributes in ACTIVATIONS))
+
+
+def test_activations_in_float64():
+    graph = Graph({"x": samples(np.float64)})
+    outputs = (graph.op(op, "x") for op in ("Softplus", "Mish", "Gelu"))
+    graph.assert_matches_cpu(*outputs, expect=lambda x: [np.logaddexp(0, x), x * np.tanh(np.logaddexp(0, x)), gelu(x)])
+
+
+def test_celu():
+    assert_matches_cpu("Celu", samples(), alpha=2.0)
+
+
+def test_experimental_activations():
+    graph = Graph({"x": normal((2, 3, 4, 5), scale=20)}, opset=9)
+    outputs = [graph.op(op, "x", alpha=1.5, beta=0.3) for op in ("Affine", "ParametricSoftplus", "ScaledTanh")]
+    scaled = graph.op("ImageScaler", "x", scale=0.5, bias=[1.0, 2.0, 3.0])
+    graph.assert_matches_cpu(*outputs, scaled, graph.op("ThresholdedRelu", "x"), graph.op("Clip", "x", min=-1.0))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_prelu(dtype):
+    x, slope = normal((2, 3, 5), dtype, scale=9), normal((3, 1), dtype, scale=3)
+    assert_matches_cpu("PRelu", x, slope, expect=[np.where(x < 0, x * slope, x)])
+
+
+def test_shrink_of_integers():
+    assert_matches_cpu("Shrink", np.arange(-6, 7, dtype=np.int8), bias=2.5, lambd=1.5)
+    assert_matches_cpu("Shrink", [2**60 + 1, -(2**60)], bias=2.0, expect=[np.array([2**60 - 1, 2 - 2**60])])
+
+
+def test_clip():
+    graph = Graph({"x": normal(20), "low": -0.5, "n": np.arange(-5, 5, dtype=np.int8)})
+    crossed = graph.op("Clip", "x", 1.0, "low")
+    graph.assert_matches_cpu(graph.op("Clip", "x", "low"), crossed, graph.op("Clip", "n", None, np.int8(2)))
+
+
+def test_contributed_forms_of_gelu():
+    graph = Graph({"x": normal((2, 3, 7), scale=4), "bias": normal(7)})
+    plain = [graph.op(op, "x", domain=CONTRIB) for op in ("Gelu", "FastGelu", "QuickGelu")]
+    biased = [graph.op(op, "x", "bias", domain=CONTRIB) for op in ("BiasGelu", "FastGelu")]
+    graph.assert_matches_cpu(*plain, *biased, graph.op("QuickGelu", "x", alpha=1.0, domain=CONTRIB))
+
+
+def test_bias_split_gelu():
+    x, bias = normal((2, 3, 10)), normal(10)
+    left, right = np.split(x + bias, 2, -1)
+    assert_matches_cpu("BiasSplitGelu", x, Const(bias), domain=CONTRIB, dynamic=True, expect=[left * gelu(right)])
+
+
+def test_bias_add():
+    x, bias, skip = normal((2, 3, 5), np.float16), normal(5, np.float16), normal((2, 3, 5), np.float16)
+    assert_matches_cpu("BiasAdd", x, bias, skip, domain=CONTRIB, expect=[x + bias + skip])
+
+
+def test_bias_of_the_wrong_length_is_an_error():
+    with pytest.raises(PROVIDER_ERRORS, match="the bias has the shape"):
+        assert_matches_cpu("BiasGelu", normal((2, 3)), normal(4), domain=CONTRIB, expect=[])

@@ -1,0 +1,167 @@
+"""Arithmetic, logic, casts and the elementary functions."""
+
+import math
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from harness import Graph, Session, assert_matches_cpu, integers, normal, uniform
+
+INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
+FUNCTIONS = {
+    **{"Sin": np.sin, "Cos": np.cos, "Tan": np.tan, "Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan},
+    **{"Sinh": np.sinh, "Cosh": np.cosh, "Tanh": np.tanh, "Asinh": np.arcsinh, "Acosh": np.arccosh},
+    **{"Atanh": np.arctanh, "Exp": np.exp, "Log": np.log, "Sqrt": np.sqrt, "Erf": np.vectorize(math.erf)},
+}
+
+
+def onnx_type(dtype):
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def whole_range(dtype):
+    info = np.iinfo(dtype)
+    return np.concatenate([np.array([info.min, info.max, 0, 1], dtype), integers(29, info.min, info.max, dtype)])
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-5), (np.float64, 1e-14)])
+def test_functions_are_accurate_over_the_whole_range(dtype, rtol):
+    info = np.finfo(dtype)
+    wide = 2.0 ** uniform(300, info.minexp + 8, info.maxexp - 1, np.float64)
+    near_one = 1 + np.outer([-1, 1], 2.0 ** -np.arange(1, info.nmant)).ravel()
+    edges = [0, 1, np.inf, np.nan, info.max, math.log(info.max) + 0.5, *np.arange(1, 40) * np.pi / 2]
+    x = np.concatenate([wide, near_one, edges, uniform(300, 0, 7, np.float64)]).astype(dtype)
+    graph = Graph({"x": np.concatenate([x, -x])})
+
+    def expect(x):
+        with np.errstate(all="ignore"):
+            return [function(x.astype(np.float64)).astype(dtype) for function in FUNCTIONS.values()]
+
+    graph.assert_matches_cpu(*(graph.op(op, "x") for op in FUNCTIONS), expect=expect, rtol=rtol, atol=4 * info.tiny)
+
+
+def test_division_by_zero():
+    graph = Graph({"x": [0, 1, -1, np.nan], "zeros": [0.0, -0.0, -0.0, 0.0]})
+    graph.assert_matches_cpu(graph.op("Div", "x", 0.0), graph.op("Div", "x", "zeros"), graph.op("Div", 0.0, "zeros"))
+
+
+def test_rounding():
+    graph = Graph({"x": [-2.5, -1.5, -0.5, 0.49999997, 0.5, 1.5, 2.5, 8388607.5, 1e30, np.inf, np.nan]})
+    graph.assert_matches_cpu(*(graph.op(op, "x") for op in ("Round", "Floor", "Ceil")), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_abs_and_sign_dispatch_for_every_integer_type(dtype):
+    graph = Graph({"x": whole_range(dtype)})
+    session = graph.assert_matches_cpu(
+        graph.op("Abs", "x"), graph.op("Sign", "x"), expect=lambda x: [np.abs(x), np.sign(x)]
+    )
+    assert {op for dispatch in session.dispatches() for op in dispatch["ops"]} == {"Abs", "Sign"}
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.int64, np.uint64])
+def test_integer_arithmetic_is_exact(dtype):
+    b = whole_range(dtype)[::-1] >> integers(33, 0, np.iinfo(dtype).bits - 2, dtype) | dtype(2)
+    graph = Graph({"a": whole_range(dtype), "b": b})
+    ops = {"Add": np.add, "Mul": np.multiply, "Mod": np.mod, "Max": np.maximum, "Less": np.less}
+    ops |= {"BitwiseAnd": np.bitwise_and, "BitwiseOr": np.bitwise_or, "BitwiseXor": np.bitwise_xor}
+    ops |= {"Div": lambda a, b: (a - np.fmod(a, b)) // b}
+    outputs = *(graph.op(op, "a", "b") for op in ops), graph.op("Mod", "a", "b", fmod=1), graph.op("BitwiseNot", "a")
+    graph.assert_matches_cpu(*outputs, expect=lambda a, b: [*(f(a, b) for f in ops.values()), np.fmod(a, b), ~a])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint64])
+def test_bit_shift(dtype):
+    graph = Graph({"x": whole_range(dtype), "n": integers(33, 0, np.iinfo(dtype).bits + 9, dtype)})
+    outputs = (graph.op("BitShift", "x", "n", direction=way) for way in ("LEFT", "RIGHT"))
+    graph.assert_matches_cpu(*outputs, expect=lambda x, n: [x << n, x >> n])
+
+
+def test_float_remainder_is_exact():
+    a, b = np.float32([[1e30], [-7.5], [0], [np.inf], [5]]), np.float32([0.1, -3, 0, np.inf, 1e-20])
+    assert_matches_cpu("Mod", a, b, fmod=1, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("base", [np.float32, np.float64, np.int32, np.int64])
+def test_pow_takes_every_type_pair(base):
+    whole = {np.dtype(t).name: np.array([[0], [1], [3], [5]], t) for t in (np.uint8, np.int32, np.int64)}
+    real = {np.dtype(t).name: np.array([[0.5], [1.5], [2.3], [-1], [3]], t) for t in ("f2", "f4", "f8")}
+    graph = Graph({"x": np.array([1, 2, 7, 9, 49], base), **whole, **real})
+
+    def expect(x, **exponents):
+        return [(x.astype(np.float64) ** n.astype(np.float64)).astype(base) for n in exponents.values()]
+
+    graph.assert_matches_cpu(*(graph.op("Pow", "x", name) for name in whole | real), expect=expect)
+
+
+def test_pow_keeps_whole_results_and_odd_exponents():
+    assert_matches_cpu("Pow", [9.0, 49.0, 81.0, 10.0], [0.5, 1.5, 0.75, 7.0], rtol=0, atol=0)
+    assert_matches_cpu("Pow", [-1.0, -1.0], [2**30 + 1, 2**30])
+    assert_matches_cpu("Pow", [3, -1, 2], [39, -3, -1], expect=[np.array([3**39, -1, 0])])
+
+
+def test_fractional_power_of_an_integer_is_declined_without_float64():
+    graph = Graph({"x": [4], "n": [0.5]})
+    session = Session(graph.model(graph.op("Pow", "x", "n")), {"debug": "no_float64"}, fallback=True)
+    assert "float64" in session.report()["declined"][0]["reason"]
+
+
+def test_variadic_operators_broadcast():
+    graph = Graph({"a": normal((2, 1, 3)), "b": normal((4, 1)), "c": [np.nan, 0, 1]})
+    graph.assert_matches_cpu(*(graph.op(op, "a", "b", "c") for op in ("Sum", "Mean", "Min")), graph.op("Mean", "a"))
+
+
+def test_float16_mean_does_not_overflow_on_the_way():
+    x = np.float16([60000, -50000])
+    assert_matches_cpu("Mean", x, x, x, expect=[x], options={"fusion": "none"})
+
+
+def test_tests_for_special_values():
+    graph = Graph({"x": [-np.inf, np.inf, np.nan, 0, 3e38]})
+    flags = [graph.op("IsInf", "x", detect_negative=a, detect_positive=b) for a in (0, 1) for b in (0, 1)]
+    graph.assert_matches_cpu(*flags, graph.op("IsNaN", "x"))
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float16, np.int64, np.uint8, bool])
+def test_cast(source):
+    graph = Graph({"x": uniform(19, 0, 127, source) * integers(19, 0, 2, source)})
+    targets = [bool, np.int8, np.uint16, np.uint32, np.uint64, np.float16, np.float64]
+    outputs = [graph.op("Cast", "x", to=onnx_type(target)) for target in targets]
+    graph.assert_matches_cpu(*outputs, graph.op("CastLike", "x", np.int32(0)), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("through", [TensorProto.INT4, TensorProto.UINT4, TensorProto.BFLOAT16])
+def test_cast_through_types_that_numpy_lacks(through):
+    graph = Graph({"x": normal(21, scale=9), "n": integers(21, -300, 300, np.int32)})
+    outputs = (graph.op("Cast", graph.op("Cast", name, to=through), to=TensorProto.FLOAT) for name in "xn")
+    graph.assert_matches_cpu(*outputs, optimize=False, rtol=0, atol=0)
+
+
+def test_bit_cast():
+    pairs = {"a": ("f4", "i4"), "b": ("i8", "f8"), "c": ("f2", "u2"), "d": ("i1", "u1"), "e": ("u2", "f2")}
+    graph = Graph({name: np.abs(normal(9, scale=40)).astype(source) for name, (source, _) in pairs.items()}, opset=26)
+    outputs = (graph.op("BitCast", name, to=onnx_type(target)) for name, (_, target) in pairs.items())
+    graph.assert_matches_cpu(*outputs, rtol=0, atol=0)
+
+
+def test_zero_size_cast():
+    graph = Graph({"x": normal((2, 0, 3))})
+    session = graph.assert_matches_cpu(*(graph.op("Cast", "x", to=onnx_type(t)) for t in ("i8", "f2", bool)))
+    assert session.dispatches() == []
+
+
+def test_zero_size_xor():
+    assert assert_matches_cpu("Xor", np.zeros((0, 3), bool), np.zeros(3, bool)).dispatches() == []
+
+
+def test_one_broadcasts_against_zero():
+    graph = Graph({"one": normal((3, 1)), "zero": normal((1, 0))})
+    where = graph.op("Where", graph.op("Less", "one", 0.0), "zero", "one")
+    graph.assert_matches_cpu(graph.op("Add", "one", "zero"), graph.op("Pow", "zero", "one"), where)
+
+
+def test_graph_that_is_empty_on_one_run_and_not_the_next():
+    graph = Graph(*({"x": normal((n, 4))} for n in (0, 3, 0, 1, 5)))
+    y = graph.op("Tile", graph.op("Sin", "x"), [2, 1])
+    graph.assert_matches_cpu(y, graph.op("ReduceSum", y, [0]), graph.op("Hardmax", y))
