@@ -4,9 +4,8 @@
 #include <numbers>
 #include <random>
 
-#include "ir/trace.h"
-#include "ops/extremes.h"
 #include "ops/operator.h"
+#include "ops/ordering.h"
 #include "ops/statistics.h"
 
 namespace ortvk::ops {
@@ -29,12 +28,17 @@ class Generator {
   explicit Generator(std::optional<uint64_t> seed) : seed_(seed ? *seed : fresh_seed()) {}
   explicit Generator(Attributes& attributes) : Generator(float_seed(attributes)) {}
 
-  /// Uniform on [0, 1), with as many bits as `type` holds. Each `stream` is independent of the others.
-  [[nodiscard]] Expr fraction(Call& call, const Index& index, const Shape& shape, DType type, int stream = 0) const {
+  /// A uint64. Each `stream` is independent of the others.
+  [[nodiscard]] Expr bits(Call& call, const Index& index, const Shape& shape, int stream = 0) const {
     const Expr state = split_mix(split_mix(word(seed_), stream), call.run_number().only());
-    const Expr bits = split_mix(state, value_of(ir::flatten(index, shape)));
-    if (type == DType::kF64) return cast(bits >> 11, type) * 0x1p-53;
-    return cast(cast(bits >> 40, DType::kU32), DType::kF32) * 0x1p-24;
+    return split_mix(state, value_of(ir::flatten(index, shape)));
+  }
+
+  /// Uniform on [0, 1), as finely as `type` is computed.
+  [[nodiscard]] Expr fraction(Call& call, const Index& index, const Shape& shape, DType type, int stream = 0) const {
+    const Expr drawn = bits(call, index, shape, stream);
+    if (type == DType::kF64) return cast(drawn >> 11, type) * 0x1p-53;
+    return cast(cast(drawn >> 40, DType::kU32), DType::kF32) * 0x1p-24;
   }
 
  private:
@@ -93,7 +97,28 @@ Lowering Bernoulli(Attributes& attributes) {
   });
 }
 
-/// Each sample is the class whose logit is greatest after Gumbel noise is added.
+/// For each target of a row, the first place where the row's rising totals exceed it, or else the last place. Each
+/// round of the search narrows the place by counting, in parallel, the blocks that end at or below the target.
+Value first_above(const Value& totals, const Value& targets) {
+  constexpr int64_t kBlocks = 256;
+  const Size last = totals.extent(1) - 1;
+  int64_t block = 1;
+  while (last >= block * kBlocks) block *= kBlocks;
+  const Result places{totals.graph(), DType::kI32, targets.shape()};
+  Value place = map(places, [](const Index&) { return Expr(0); });
+  for (; block > 0; block /= kBlocks) {
+    const auto passed = [&](const Index& index, const Index& inner) {
+      const Expr end = cast(place.at(index), DType::kI64) + value_of(inner[0] + 1) * block - 1;
+      const Expr is_candidate = end < value_of(last);
+      return cast(is_candidate & (when(is_candidate, totals.at({index[0], to_size(end)})) <= targets.at(index)),
+                  DType::kI32);
+    };
+    place = reduce(places, Reduction::kSum, {min(last / block, kBlocks - 1)}, passed,
+                   [&](const Index& index, const Expr& count) { return place.at(index) + count * block; });
+  }
+  return place;
+}
+
 Lowering Multinomial(Attributes& attributes) {
   attributes.ignore("dtype");  // The output's type says the same.
   return [generator = Generator(attributes), samples = attributes.get("sample_size", 1),
@@ -101,11 +126,20 @@ Lowering Multinomial(Attributes& attributes) {
     const Value logits = call.input(0);
     expect_rank(logits, 2, 2, "the input");
     if (logits.extent(1) == 0) fail("there are no classes to choose from");
-    const Result noisy{call.graph(), arithmetic_type(logits.type()), {logits.extent(0), samples, logits.extent(1)}};
-    const Value scores = map(noisy, [&](const Index& index) {
-      return logits.at({index[0], index[2]}) - log(-log(generator.fraction(call, index, noisy.shape, noisy.type)));
+    const Value greatest = reduce_axes(logits, {false, true}, Reduction::kMax);
+    // Whole weights add up exactly in any order, so a class of weight 0 is never drawn.
+    const Value totals =
+        scan({call.graph(), DType::kU64, logits.shape()}, Reduction::kSum, {.axis = 1}, [&](const Index& i) {
+          const Expr weight = exp(logits.at(i) - greatest.at(i));
+          return cast(select(weight > 0, weight, 0) * 0x1p32, DType::kU64);
+        });
+    const Shape shape{logits.extent(0), samples};
+    const Value targets = map(like(totals, shape), [&](const Index& index) {
+      const Expr total = totals.at({index[0], logits.extent(1) - 1});
+      const Expr valid = call.require(total > 0, "the greatest logit of a row is not finite");
+      return select(valid, generator.bits(call, index, shape) % total, 0);
     });
-    return cast(reshape(position_of_extreme(scores, 2, Reduction::kMax, false), {logits.extent(0), samples}), type);
+    return cast(first_above(totals, targets), type);
   };
 }
 

@@ -65,10 +65,10 @@ def test_crop():
 def test_layout_of_4_bit_integers(fusion):
     graph = Graph({"x": integers((3, 5, 3), -8, 8, np.int8)})
     moved = graph.op("Transpose", graph.op("Cast", "x", to=TensorProto.INT4), perm=[2, 0, 1])
-    y = graph.op("Identity", graph.op("Reshape", moved, [5, 9]))
+    y = graph.op("Identity", graph.op("Pad", graph.op("Reshape", moved, [5, 9]), [0, 1, 0, 1], mode="edge"))
     graph.assert_matches_cpu(
         *(graph.op("Cast", y, to=TensorProto.INT8), graph.op("Shape", y), graph.op("Size", y)),
-        expect=lambda x: [x.transpose(2, 0, 1).reshape(5, 9), np.array([5, 9]), np.array(45)],
+        expect=lambda x: [np.pad(x.transpose(2, 0, 1).reshape(5, 9), [(0, 0), (1, 1)], "edge"), [5, 11], 55],
         optimize=False,
         options={"fusion": fusion},
     )

@@ -53,6 +53,19 @@ def test_multinomial(samples):
         assert_share(x == label, chance)
 
 
+@pytest.mark.parametrize(("classes", "possible"), [(1, [0]), (70_000, [0, 255, 256, 65_535, 65_536, 69_999])])
+def test_multinomial_reaches_exactly_the_possible_classes(classes, possible):
+    logits = np.full((2, classes), -np.inf, np.float32)
+    logits[:, possible] = 0
+    [x] = draw("Multinomial", {"x": logits}, sample_size=100, dtype=TensorProto.INT64, seed=7.0)
+    assert np.unique(x).tolist() == possible
+
+
+def test_multinomial_without_a_possible_class_is_an_error():
+    with pytest.raises(PROVIDER_ERRORS, match="not finite"):
+        draw("Multinomial", {"x": [[-np.inf, -np.inf]]})
+
+
 def test_each_run_draws_anew_from_one_plan_and_a_seed_repeats_the_runs():
     graph = Graph()
     seeded = graph.op("Add", graph.op("RandomNormal", shape=[64], seed=5.0), 1.0)
