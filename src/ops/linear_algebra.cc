@@ -28,17 +28,21 @@ Value matmul(const Value& a, const Value& b) {
   return reshape(y, shape);
 }
 
+void check_filters(const Value& x, const Value& weights, const std::optional<Value>& bias, int64_t groups) {
+  expect_rank(x, 3, SIZE_MAX, "the input");
+  expect_rank(weights, x.rank(), x.rank(), "the weight");
+  if (groups < 1 || x.extent(1) != weights.extent(1) * groups || weights.extent(0) % groups != 0) {
+    fail("the weight does not suit ", Shape{x.extent(1)}, " input channels in ", groups, " groups");
+  }
+  if (bias) expect_shape(*bias, {weights.extent(0)}, "the bias");
+}
+
 // An implicit matrix product on channels-last tensors: [N, positions..., group, output] over [taps..., channel].
 Value convolve(const Value& x, const Value& weights, const std::optional<Value>& bias, const WindowAttributes& geometry,
                int64_t groups) {
-  expect_rank(x, 3, SIZE_MAX, "the input");
-  expect_rank(weights, x.rank(), x.rank(), "the weight");
-  const Size& outputs = weights.extent(0);
-  const Size& channels = weights.extent(1);
-  if (groups < 1 || x.extent(1) != channels * groups || outputs % groups != 0) {
-    fail("the weight does not suit ", Shape{x.extent(1)}, " input channels in ", groups, " groups");
-  }
-  if (bias) expect_shape(*bias, {outputs}, "the bias");
+  check_filters(x, weights, bias, groups);
+  const Size outputs = weights.extent(0);
+  const Size channels = weights.extent(1);
   const Window window = geometry.slide_over(part(x.shape(), 2), part(weights.shape(), 2));
   const size_t space = window.input.size();
   const Value channels_last = move_axis(x, 1, space + 1);

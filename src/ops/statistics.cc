@@ -58,6 +58,15 @@ Value softmax(const Value& x, const Axes& axes) {
   return map(like(x), [&](const Index& index) { return weight(index) * reciprocal(total.at(index)); });
 }
 
+Value log_softmax(const Value& x, const Axes& axes) {
+  const Value greatest = reduce_axes(x, axes, Reduction::kMax);
+  const auto shifted = [&](const Index& index) { return x.at(index) - greatest.at(index); };
+  const Value log_total = reduce_axes(
+      widened(x), axes, Reduction::kSum, [&](const Index& index) { return exp(shifted(index)); },
+      [](const Index&, const Expr& total) { return log(total); });
+  return map(like(x), [&](const Index& index) { return shifted(index) - log_total.at(index); });
+}
+
 Moments::Moments(const Value& input, const Axes& axes, float epsilon)
     : x(input),
       mean(mean_of(widened(x), axes, [&](const Index& index) { return x.at(index); })),

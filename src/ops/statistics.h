@@ -23,6 +23,7 @@ Value without_axes(const Value& x, const Axes& axes);
 
 /// In the form that the attention pass recognises.
 Value softmax(const Value& x, const Axes& axes);
+Value log_softmax(const Value& x, const Axes& axes);
 
 /// The mean and the spread of `x` over some axes, in at least float32.
 struct Moments {
