@@ -74,7 +74,8 @@ def test_fused_conv():
         outputs.append(
             graph.op("FusedConv", "x", w, bias, domain=CONTRIB, activation=name, activation_params=parameters)
         )
-    assert len(graph.assert_matches_cpu(*outputs).dispatches()) == len(outputs)
+    dispatches = graph.assert_matches_cpu(*outputs).dispatches()
+    assert sum("FusedConv" in dispatch["ops"] for dispatch in dispatches) == len(outputs)
 
 
 @pytest.mark.parametrize(
