@@ -9,8 +9,8 @@ Value matmul(const Value& a, const Value& b) {
   const Value right = b.rank() == 1 ? reshape(b, {b.extent(0), 1}) : b;
   if (left.extent(-1) != right.extent(-2)) fail("the shapes ", a.shape(), " and ", b.shape(), " cannot be multiplied");
   const Size depth = right.extent(-2).is_constant() ? right.extent(-2) : left.extent(-1);
-  const Size rows = left.extent(-2);
-  const Size columns = right.extent(-1);
+  const Size& rows = left.extent(-2);
+  const Size& columns = right.extent(-1);
   const Shape batch =
       broadcast_shapes(part(left.shape(), 0, left.rank() - 2), part(right.shape(), 0, right.rank() - 2));
   const size_t row = batch.size();
@@ -41,8 +41,8 @@ void check_filters(const Value& x, const Value& weights, const std::optional<Val
 Value convolve(const Value& x, const Value& weights, const std::optional<Value>& bias, const WindowAttributes& geometry,
                int64_t groups) {
   check_filters(x, weights, bias, groups);
-  const Size outputs = weights.extent(0);
-  const Size channels = weights.extent(1);
+  const Size& outputs = weights.extent(0);
+  const Size& channels = weights.extent(1);
   const Window window = geometry.slide_over(part(x.shape(), 2), part(weights.shape(), 2));
   const size_t space = window.input.size();
   const Value channels_last = move_axis(x, 1, space + 1);

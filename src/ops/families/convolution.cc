@@ -82,7 +82,7 @@ Lowering DeformConv(Attributes& attributes) {
     const Window window = geometry.slide_over(part(x.shape(), 2), part(weights.shape(), 2));
     const Size places = ir::product(window.output);
     const Size taps = ir::product(window.kernel);
-    const Size channels = weights.extent(1);
+    const Size& channels = weights.extent(1);
     const Size group_outputs = weights.extent(0) / groups;
     const Value patches = reshape(displaced_patches(x, window, call.input(2), call.optional_input(4), offset_groups),
                                   {x.extent(0), places, taps, groups, channels});

@@ -123,7 +123,7 @@ Value convolve_transposed(const Value& x, const Value& weights, const std::optio
     fail("the weight does not suit ", Shape{x.extent(1)}, " input channels in ", groups, " groups");
   }
   const Size channels = weights.extent(0) / groups;
-  const Size group_outputs = weights.extent(1);
+  const Size& group_outputs = weights.extent(1);
   if (bias) expect_shape(*bias, {group_outputs * groups}, "the bias");
   const Window window = attributes.window(part(x.shape(), 2), part(weights.shape(), 2), pads);
   const Overlaps overlaps(window);

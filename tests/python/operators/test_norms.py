@@ -50,6 +50,15 @@ def test_instance_and_group_normalization_of_changing_sizes():
     assert (len(session.dispatches()), session.counts()["compiles"]) == (2, 1)
 
 
+def test_group_normalization_of_opset_18_scales_whole_groups():
+    assert_matches_cpu("GroupNormalization", normal((1, 4, 3)), normal(2), normal(2), num_groups=2, opset=18)
+
+
+def test_norms_of_empty_rows():
+    assert_matches_cpu("InstanceNormalization", normal((1, 2, 0)), normal(2), normal(2), expect=[normal((1, 2, 0))])
+    assert_matches_cpu("LayerNormalization", normal((2, 0)), normal(0), expect=[normal((2, 0))], dynamic=True)
+
+
 @pytest.mark.parametrize(("channels_last", "activation"), [(1, 1), (0, 0)])
 def test_group_norm(channels_last, activation):
     x, scale, bias = normal((2, 3, 5, 6), np.float16, scale=300), normal(6), normal(6)
