@@ -47,6 +47,12 @@ class ProductKernel final : public Kernel {
     width_ = on_matrices_ ? 8 : 4;
     rows_ = side(axes.swapped ? product_.b : product_.a, axes.rows);
     columns_ = side(axes.swapped ? product_.a : product_.b, axes.columns);
+    if (!ir::is_static(node_.domain())) {
+      const auto or_else = [](const Size& size, int64_t large) { return size.is_constant() ? size.offset() : large; };
+      const ProductSizes large{or_else(batches_, 64), or_else(rows_.extent, 1 << 17), or_else(columns_.extent, 1 << 12),
+                               or_else(depth_, 1 << 12)};
+      tiles_ = few_tiles(tiles_, large, target.traits);
+    }
   }
 
   [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
@@ -65,7 +71,7 @@ class ProductKernel final : public Kernel {
     const Size column_tiles = ceil_div(columns_.extent, tile.columns);
     const Size tiles = batches_ * row_tiles * column_tiles;
     const Size steps = ceil_div(depth_, tile.depth);
-    const Size part_steps = split ? steps_in_part(tiles, steps, target_.traits) : steps;
+    const Size part_steps = split ? steps_in_part(tile, tiles, steps, target_.traits) : steps;
     const Size parts = split ? ceil_div(steps, part_steps) : 1;
     const Size elements = ir::product(node_.shape);
 

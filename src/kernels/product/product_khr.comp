@@ -4,7 +4,6 @@
 #include "matrices.glsl"
 #include "prelude.glsl"
 #define OPERAND uvec4
-#define SUMS MatrixC[MATRICES_DOWN][MATRICES_ACROSS]
 #include "product_tiles.glsl"
 
 const int kOwnRows = MATRICES_DOWN * MATRIX_M;
@@ -46,18 +45,16 @@ MatrixB matrix_b(int column, int depth) {
   return b;
 }
 
-void multiply_tiles(inout SUMS sums) {
-  const int kOwnDepth = TILE_DEPTH / DEPTH_LANES;
-  UNROLL(k, kOwnDepth / MATRIX_K) {
-    const int depth = depth_lane() * kOwnDepth + k * MATRIX_K;
-    MatrixA a[MATRICES_DOWN];
-    UNROLL(i, MATRICES_DOWN) a[i] = matrix_a(own_row() + i * MATRIX_M, depth);
-    UNROLL(j, MATRICES_ACROSS) {
-      const MatrixB b = matrix_b(own_column() + j * MATRIX_N, depth);
-      UNROLL(i, MATRICES_DOWN) sums[i][j] = coopMatMulAdd(a[i], b, sums[i][j]);
-    }
+#define MULTIPLY_TILES                                                                  \
+  UNROLL(k, TILE_DEPTH / DEPTH_LANES / MATRIX_K) {                                      \
+    const int depth = depth_lane() * (TILE_DEPTH / DEPTH_LANES) + k * MATRIX_K;         \
+    MatrixA of_a[MATRICES_DOWN];                                                        \
+    UNROLL(i, MATRICES_DOWN) of_a[i] = matrix_a(own_row() + i * MATRIX_M, depth);       \
+    UNROLL(j, MATRICES_ACROSS) {                                                        \
+      const MatrixB of_b = matrix_b(own_column() + j * MATRIX_N, depth);                \
+      UNROLL(i, MATRICES_DOWN) sums[i][j] = coopMatMulAdd(of_a[i], of_b, sums[i][j]);   \
+    }                                                                                   \
   }
-}
 
 // All threads of the subgroups that share a place take chunks of its strips.
 void store_strips(int strip_row) {
@@ -92,9 +89,9 @@ void wait_for_strips() {
 void main() {
   if (!enter()) return;
   find_place();
-  SUMS sums;
+  MatrixC sums[MATRICES_DOWN][MATRICES_ACROSS];
   UNROLL(i, MATRICES_DOWN) UNROLL(j, MATRICES_ACROSS) sums[i][j] = MatrixC(0.0);
-  run_steps(sums);
+  #include "product_loop.glsl"
 
   UNROLL(strip, MATRICES_DOWN / MATRICES_IN_STRIP) {
     if (strip > 0) wait_for_strips();

@@ -2,7 +2,6 @@
 // the tile, so that neighbouring threads read neighbouring vectors. The tiles lie depth first in shared memory.
 #include "prelude.glsl"
 #define OPERAND TOTAL4
-#define SUMS TOTAL4[BLOCKS_DOWN * 4][BLOCKS_ACROSS]
 #include "product_tiles.glsl"
 
 const int kThreadsAcross = TILE_COLUMNS / 4 / BLOCKS_ACROSS;
@@ -24,23 +23,22 @@ int block_column(int j) { return j * kThreadsAcross + modulo(thread_index(), kTh
 void share_a(int line, int vector, TOTAL4 operand) { SHARE(tile_a, A_ACROSS) }
 void share_b(int line, int vector, TOTAL4 operand) { SHARE(tile_b, B_ACROSS) }
 
-void multiply_tiles(inout SUMS sums) {
-  UNROLL(k, TILE_DEPTH) {
-    TOTAL4 b[BLOCKS_ACROSS];
-    UNROLL(j, BLOCKS_ACROSS) b[j] = tile_b[k][block_column(j)];
-    UNROLL(i, BLOCKS_DOWN) {
-      const TOTAL4 a = tile_a[k][block_row(i)];
-      UNROLL(row, 4) UNROLL(j, BLOCKS_ACROSS) sums[i * 4 + row][j] += a[row] * b[j];
-    }
+#define MULTIPLY_TILES                                                              \
+  UNROLL(k, TILE_DEPTH) {                                                           \
+    TOTAL4 of_b[BLOCKS_ACROSS];                                                     \
+    UNROLL(j, BLOCKS_ACROSS) of_b[j] = tile_b[k][block_column(j)];                  \
+    UNROLL(i, BLOCKS_DOWN) {                                                        \
+      const TOTAL4 of_a = tile_a[k][block_row(i)];                                  \
+      UNROLL(row, 4) UNROLL(j, BLOCKS_ACROSS) sums[i * 4 + row][j] += of_a[row] * of_b[j]; \
+    }                                                                               \
   }
-}
 
 void main() {
   if (!enter()) return;
   find_place();
-  SUMS sums;
+  TOTAL4 sums[BLOCKS_DOWN * 4][BLOCKS_ACROSS];
   UNROLL(row, BLOCKS_DOWN * 4) UNROLL(j, BLOCKS_ACROSS) sums[row][j] = TOTAL4(0);
-  run_steps(sums);
+  #include "product_loop.glsl"
 
   UNROLL(row, BLOCKS_DOWN * 4) UNROLL(j, BLOCKS_ACROSS) {
     const TOTAL4 four = sums[row][j];

@@ -1,4 +1,4 @@
-// What both tiers of the product share: a workgroup's place, its operands' tiles, and the loop over the depth.
+// What both tiers of the product share: a workgroup's place, its operands' tiles, and the steps over the depth.
 //
 // A workgroup computes TILE_ROWS x TILE_COLUMNS outputs, TILE_DEPTH terms a step. An operand is read in vectors of
 // WIDTH elements: along the depth, or if that is not how it lies in memory (ACROSS), along its rows or columns. Lines
@@ -62,33 +62,23 @@ void find_place() {
 #define FETCH(load, across, first, extent, whole, step)                                                  \
   (across != 0 ? load(LINE_OF(quotient(first, WIDTH) + vector, quotient(extent, WIDTH), whole), step, line) \
                : load(LINE_OF(first + line, extent, whole), step, vector))
-#define FETCH_STEP(stage, step)                                                                          \
-  FOR_SHARE(A_LINES, A_VECTORS, fetched_a[stage][slot] = FETCH(load_a, A_ACROSS, first_row, ROWS, WHOLE_ROW_TILES, step)) \
-  FOR_SHARE(B_LINES, B_VECTORS, fetched_b[stage][slot] = FETCH(load_b, B_ACROSS, first_column, COLUMNS, WHOLE_COLUMN_TILES, step))
+#define FETCH_STEP(a, b, step)                                                                           \
+  FOR_SHARE(A_LINES, A_VECTORS, a[slot] = FETCH(load_a, A_ACROSS, first_row, ROWS, WHOLE_ROW_TILES, step)) \
+  FOR_SHARE(B_LINES, B_VECTORS, b[slot] = FETCH(load_b, B_ACROSS, first_column, COLUMNS, WHOLE_COLUMN_TILES, step))
 
-// The tier's own.
-void share_a(int line, int vector, OPERAND operand);
-void share_b(int line, int vector, OPERAND operand);
-void multiply_tiles(inout SUMS sums);
+// The loop over the steps is made of macros, because NVIDIA's compiler copies arrays that pass through a function, and
+// keeps arrays of stages in memory. A tier supplies share_a, share_b and MULTIPLY_TILES.
 
-void run_steps(inout SUMS sums) {
-  const int first_step = part * STEPS_IN_PART;
-  const int steps = min(STEPS_IN_PART, STEPS - first_step);
-  OPERAND fetched_a[PREFETCH][SHARE_OF(A_LINES, A_VECTORS)];
-  OPERAND fetched_b[PREFETCH][SHARE_OF(B_LINES, B_VECTORS)];
-  UNROLL(stage, PREFETCH) {
-    if (stage < steps) { FETCH_STEP(stage, first_step + stage) }
-  }
-  [[dont_unroll]] for (int done = 0; done < steps; done += PREFETCH) {
-    UNROLL(stage, PREFETCH) {
-      if (stage == 0 || done + stage < steps) {
-        FOR_SHARE(A_LINES, A_VECTORS, share_a(line, vector, fetched_a[stage][slot]))
-        FOR_SHARE(B_LINES, B_VECTORS, share_b(line, vector, fetched_b[stage][slot]))
-        barrier();
-        if (done + stage + PREFETCH < steps) { FETCH_STEP(stage, first_step + done + stage + PREFETCH) }
-        multiply_tiles(sums);
-        barrier();
-      }
-    }
-  }
-}
+// Declares a stage's registers, and starts the loads of its first step.
+#define START_STAGE(a, b, stage)           \
+  OPERAND a[SHARE_OF(A_LINES, A_VECTORS)]; \
+  OPERAND b[SHARE_OF(B_LINES, B_VECTORS)]; \
+  FETCH_STEP(a, b, min(first_step + stage, last_step))
+
+#define RUN_STEP(a, b, step)                                           \
+  FOR_SHARE(A_LINES, A_VECTORS, share_a(line, vector, a[slot]))        \
+  FOR_SHARE(B_LINES, B_VECTORS, share_b(line, vector, b[slot]))        \
+  barrier();                                                           \
+  if (step + PREFETCH <= last_step) { FETCH_STEP(a, b, step + PREFETCH) } \
+  MULTIPLY_TILES                                                       \
+  barrier();

@@ -1,40 +1,80 @@
+// The time estimates are fitted to NVIDIA Hopper GPUs, where a step on matrices is bound by the bytes that it brings
+// from the L2 cache, and a portable one by its arithmetic.
 #include "kernels/product/tiling.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
+#include <array>
+#include <bit>
+#include <limits>
 
 namespace ortvk::kernels {
 namespace {
 
 constexpr int64_t kFewestStepsInPart = 3;
+constexpr double kMergeUs = 3;
+/// Threads for each compute unit that a split sum aims at.
+constexpr int kThreadsPerUnit = 256;
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Shared memory for a step's operands, whichever way they lie.
 int operand_bytes(const Tile& tile) { return (tile.rows + tile.columns + 16) * (tile.depth + 8) * 2; }
 
-int strip_bytes(const Tile& tile, const gpu::Traits& traits) {
-  const int rows = tile.strip * traits.matrix->m;
-  return tile.threads / traits.subgroup_size * rows * (tile.across * traits.matrix->n + 4) * 4;
+int strip_bytes(const Tile& tile, const gpu::MatrixShape& matrix, int subgroups) {
+  return subgroups * tile.strip * matrix.m * (tile.across * matrix.n + 4) * 4;
 }
 
-int tuned(const char* name, int fallback) {  // SWEEP
-  const char* text = std::getenv(name);      // SWEEP
-  return text ? std::atoi(text) : fallback;  // SWEEP
-}  // SWEEP
+Tile portable_tile(int rows, int columns, int depth, int down, int across, int prefetch) {
+  const int own = down * across * 16;
+  Tile tile{rows, columns, depth, rows * columns / own, down, across, prefetch};
+  // The fewer totals a thread holds, the more often it reads shared memory for each.
+  tile.step_us = rows * columns * depth * 6e-6 * (0.8 + 0.35 * (down + across) / (down * across));
+  tile.latency_us = 0.3 + own * depth / 1400.0;
+  tile.setup_us = 0.5 + rows * columns * 1e-4;
+  tile.splits = true;
+  return tile;
+}
+
+/// Subgroups down, across and along the depth; each one's matrices down and across; and a step's depth in matrices.
+struct Arrangement {
+  int subgroups_down, subgroups_across, depth_lanes, down, across, depth;
+};
+
+Tile matrix_tile(const Arrangement& of, const gpu::MatrixShape& matrix, int subgroup_size) {
+  const int subgroups = of.subgroups_down * of.subgroups_across * of.depth_lanes;
+  Tile tile{.rows = of.subgroups_down * of.down * matrix.m,
+            .columns = of.subgroups_across * of.across * matrix.n,
+            .depth = of.depth * matrix.k,
+            .threads = subgroups * subgroup_size,
+            .down = of.down,
+            .across = of.across,
+            .prefetch = of.depth_lanes > 1 ? 2 : 1,
+            .depth_lanes = of.depth_lanes,
+            .strip = of.down,
+            .splits = of.down * of.across <= 4};
+  while (tile.strip > 1 && strip_bytes(tile, matrix, subgroups) > operand_bytes(tile)) tile.strip /= 2;
+  const double area = tile.rows * tile.columns;
+  tile.step_us = ((tile.rows + tile.columns) * 3.3e-5 + area * 2.8e-7) * tile.depth;
+  tile.latency_us = (tile.prefetch == 2 ? 0.22 : 0.35) + tile.step_us;
+  tile.setup_us = 0.6 + area * tile.depth_lanes * 1.3e-4;
+  return tile;
+}
+
+double estimate_us(const Tile& tile, bool split, const ProductSizes& sizes, const gpu::Traits& traits) {
+  const int64_t count = sizes.batches * ceil_div(sizes.rows, tile.rows) * ceil_div(sizes.columns, tile.columns);
+  const int64_t steps = ceil_div(sizes.depth, tile.depth);
+  const int64_t own_steps = split ? steps_in_part(tile, count, steps, traits).offset() : steps;
+  const int64_t parts = split ? ceil_div(steps, own_steps) : 1;
+  const auto in_turn = static_cast<double>(ceil_div(count * parts, traits.compute_units));
+  const double step_us = std::max(in_turn * tile.step_us, tile.latency_us);
+  return static_cast<double>(own_steps) * step_us + in_turn * tile.setup_us + (split ? kMergeUs : 0);
+}
 
 }  // namespace
 
 std::vector<Tile> portable_tiles(const gpu::Traits& traits, int64_t element_bytes) {
-  std::vector<Tile> tiles{
-      {128, 128, 8, 256, 2, 2, 1}, {128, 64, 8, 128, 2, 2, 1}, {64, 64, 16, 128, 2, 1, 1}, {32, 32, 16, 64, 1, 1, 2}};
-  if (const char* text = std::getenv("SWEEP_PORTABLE")) {                                                    // SWEEP
-    Tile t;                                                                                                  // SWEEP
-    std::sscanf(text, "%d,%d,%d,%d,%d,%d", &t.rows, &t.columns, &t.depth, &t.down, &t.across, &t.prefetch);  // SWEEP
-    t.threads = t.rows * t.columns / 16 / t.down / t.across;                                                 // SWEEP
-    return {t};                                                                                              // SWEEP
-  }  // SWEEP
+  std::vector<Tile> tiles{portable_tile(128, 128, 16, 2, 2, 1), portable_tile(128, 64, 16, 2, 2, 1),
+                          portable_tile(64, 64, 16, 2, 1, 1), portable_tile(64, 32, 16, 1, 1, 2)};
   std::erase_if(tiles, [&](const Tile& tile) {
     const int64_t shared_bytes = int64_t{tile.rows + tile.columns + 8} * tile.depth * element_bytes;
     const bool spills = element_bytes > 4 && tile.down * tile.across > 2;
@@ -44,58 +84,55 @@ std::vector<Tile> portable_tiles(const gpu::Traits& traits, int64_t element_byte
 }
 
 std::vector<Tile> matrix_tiles(const gpu::Traits& traits) {
-  if (!traits.matrix) return {};
-  const gpu::MatrixShape matrix = *traits.matrix;
-  // In subgroups, then in matrices.
-  const auto tile = [&](int subgroups_down, int subgroups_across, int lanes, int down, int across, int depth,
-                        int prefetch) {
-    Tile made{subgroups_down * down * matrix.m,
-              subgroups_across * across * matrix.n,
-              depth * matrix.k,
-              subgroups_down * subgroups_across * lanes * traits.subgroup_size,
-              down,
-              across,
-              prefetch,
-              lanes,
-              down};
-    while (made.strip > 1 && strip_bytes(made, traits) > operand_bytes(made) * 9 / 8) made.strip /= 2;
-    return made;
-  };
-  if (const char* text = std::getenv("SWEEP_TILE")) {                                        // SWEEP
-    int v[7];                                                                                // SWEEP
-    std::sscanf(text, "%d,%d,%d,%d,%d,%d,%d", v, v + 1, v + 2, v + 3, v + 4, v + 5, v + 6);  // SWEEP
-    return {tile(v[0], v[1], v[2], v[3], v[4], v[5], v[6])};                                 // SWEEP
-  }  // SWEEP
-  std::vector<Tile> tiles{tile(2, 2, 1, 4, 4, 4, 1), tile(2, 2, 1, 4, 2, 4, 1), tile(2, 2, 1, 2, 2, 4, 1),
-                          tile(1, 1, 8, 2, 2, 16, 2)};
-  std::erase_if(tiles, [&](const Tile& candidate) {
-    return candidate.threads > traits.max_invocations ||
-           std::max(operand_bytes(candidate), strip_bytes(candidate, traits)) > traits.shared_bytes;
-  });
+  constexpr std::array<Arrangement, 6> kArrangements{{{2, 2, 1, 4, 4, 4},
+                                                      {2, 2, 1, 4, 3, 4},
+                                                      {2, 2, 1, 4, 2, 4},
+                                                      {2, 2, 1, 2, 2, 4},
+                                                      {1, 1, 8, 2, 2, 16},
+                                                      {1, 1, 4, 2, 2, 8}}};
+  std::vector<Tile> tiles;
+  if (!traits.matrix) return tiles;
+  for (const Arrangement& arrangement : kArrangements) {
+    const Tile tile = matrix_tile(arrangement, *traits.matrix, traits.subgroup_size);
+    const int bytes =
+        std::max(operand_bytes(tile), strip_bytes(tile, *traits.matrix, tile.threads / traits.subgroup_size));
+    if (tile.threads <= traits.max_invocations && bytes <= traits.shared_bytes) tiles.push_back(tile);
+  }
   return tiles;
 }
 
-TileChoice choose_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes, const gpu::Traits& traits) {
-  const auto count = [&](const Tile& tile) {
-    return sizes.batches * ceil_div(sizes.rows, tile.rows) * ceil_div(sizes.columns, tile.columns);
-  };
-  size_t index = 0;
-  for (; index + 1 < tiles.size(); ++index) {
-    const Tile& tile = tiles[index];
-    const bool mostly_full =
-        count(tile) * tile.rows * tile.columns * 3 <= sizes.batches * sizes.rows * sizes.columns * 4;
-    if (count(tile) >= traits.compute_units && mostly_full) break;
+std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& large, const gpu::Traits& traits) {
+  const Tile& smallest = tiles.back();
+  const size_t best = choose_tile(tiles, large, traits).tile;
+  std::vector<Tile> few;
+  for (size_t i = best; i < tiles.size(); ++i) {
+    const bool is_middling = tiles[i].rows == tiles[i].columns && tiles[i].columns == 2 * smallest.columns;
+    if (i != best && !is_middling && &tiles[i] != &smallest) continue;
+    few.push_back(tiles[i]);
+    few.back().splits &= &tiles[i] == &smallest && large.depth > 4 * kFewestStepsInPart * smallest.depth;
   }
-  const Tile& tile = tiles[index];
-  const int64_t steps = ceil_div(sizes.depth, tile.depth);
-  if (tuned("SWEEP_SPLIT", -1) >= 0)
-    return {index, tuned("SWEEP_SPLIT", 0) > 0 && count(tile) < traits.compute_units * tuned("SWEEP_SPLIT", 0) &&
-                       steps >= 6};  // SWEEP
-  return {index, count(tile) < traits.compute_units && steps >= 8 * kFewestStepsInPart};
+  return few;
 }
 
-ir::Size steps_in_part(const ir::Size& tiles, const ir::Size& steps, const gpu::Traits& traits) {
-  const ir::Size parts = max(ir::Size(tuned("SWEEP_FILL", 2) * traits.compute_units) / max(tiles, 1), 1);
+TileChoice choose_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes, const gpu::Traits& traits) {
+  TileChoice best{tiles.size() - 1};
+  double least = std::numeric_limits<double>::infinity();
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    const Tile& tile = tiles[i];
+    // An odd width stores less well, and pays only where it cuts the columns evenly.
+    if (!std::has_single_bit(static_cast<unsigned>(tile.columns)) && sizes.columns % tile.columns != 0) continue;
+    for (const bool split : {false, true}) {
+      const double time = split && !tile.splits ? least : estimate_us(tile, split, sizes, traits);
+      if (time < least) best = {i, split};
+      least = std::min(least, time);
+    }
+  }
+  return best;
+}
+
+ir::Size steps_in_part(const Tile& tile, const ir::Size& count, const ir::Size& steps, const gpu::Traits& traits) {
+  const int per_unit = std::max(kThreadsPerUnit / tile.threads, 1) * (tile.depth < 32 ? 2 : 1);
+  const ir::Size parts = max(ir::Size(per_unit * traits.compute_units) / max(count, 1), 1);
   return max(ir::ceil_div(steps, parts), kFewestStepsInPart);
 }
 

@@ -16,9 +16,15 @@ struct Tile {
   int threads = 0;
   int down = 0;  ///< What one subgroup holds in matrices, or one thread in blocks of 4 x 4.
   int across = 0;
-  int prefetch = 1;     ///< Steps whose loads are under way at once.
+  int prefetch = 1;     ///< Steps whose loads are under way at once: 1 or 2.
   int depth_lanes = 1;  ///< Subgroups that share the depth of a step.
   int strip = 1;        ///< Rows of matrices that pass through shared memory together on their way out.
+  bool splits = false;  ///< Whether several workgroups may share a tile's sum.
+
+  // Estimates for one compute unit. Only their ratios matter.
+  double step_us = 0;     ///< What a step adds while other workgroups hide its waits.
+  double latency_us = 0;  ///< The least that a step takes.
+  double setup_us = 0;    ///< The first loads and the epilogue.
 };
 
 struct ProductSizes {
@@ -30,7 +36,7 @@ struct ProductSizes {
 
 struct TileChoice {
   size_t tile = 0;
-  bool split = false;  ///< Whether several workgroups share each tile's sum.
+  bool split = false;
 };
 
 /// Those that fit the device, largest first. Never empty.
@@ -38,9 +44,14 @@ std::vector<Tile> portable_tiles(const gpu::Traits& traits, int64_t element_byte
 /// Empty if the device has no cooperative matrices.
 std::vector<Tile> matrix_tiles(const gpu::Traits& traits);
 
+/// For sizes that vary from run to run: one tile each for large, middling and small problems, so that a few runs meet
+/// all the pipelines. `large` has the fixed sizes, and any large number for the others.
+std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& large, const gpu::Traits& traits);
+
+/// The choice with the least estimated time.
 TileChoice choose_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes, const gpu::Traits& traits);
 
-/// How many steps each workgroup takes when the sum is split.
-ir::Size steps_in_part(const ir::Size& tiles, const ir::Size& steps, const gpu::Traits& traits);
+/// How many steps each workgroup takes when the sums of `count` tiles are split.
+ir::Size steps_in_part(const Tile& tile, const ir::Size& count, const ir::Size& steps, const gpu::Traits& traits);
 
 }  // namespace ortvk::kernels

@@ -46,8 +46,9 @@ class RowsKernel final : public Kernel {
   [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
     const int64_t chunks = sizes.evaluate(chunks_);
     if (chunks_.is_constant() && chunks <= 16) return chunks <= 2 ? 1 : 8;
+    // Few rows are quicker with a load for each thread. If their number varies, that is not worth a second pipeline.
     const bool few_rows =
-        chunks_.is_constant() && chunks > 32 && sizes.evaluate(count_) <= 4 * target_.traits.compute_units;
+        count_.is_constant() && chunks > 32 && count_.offset() <= int64_t{4} * target_.traits.compute_units;
     if (chunks * width_ <= 32 * kMostKeptElements && !few_rows) return 32;
     const int most = chunks * width_ <= 128 * kMostKeptElements ? 128 : 512;
     return std::min(most, target_.traits.max_invocations >= 512 ? 512 : 128);
