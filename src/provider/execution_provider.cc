@@ -181,6 +181,7 @@ void ExecutionProvider::start_run() {
 
 void ExecutionProvider::end_run() {
   runtime::RunScope::end();
+  if (!options_.keep_scratch) device_->trim();
   report_->count(runtime::Counter::kRuns);
   report_->write();
 }

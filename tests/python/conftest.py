@@ -17,6 +17,7 @@ VALIDATING = pytest.StashKey[bool]()
 
 def pytest_addoption(parser):
     parser.addoption("--models", action="store_true", help="add the tests that need PyTorch or downloads")
+    parser.addoption("--seeds", default="0:150", metavar="FIRST:END", help="the seeds of the random graphs")
     parser.addoption("--require-validation", action="store_true", help="fail without the Vulkan validation layers")
 
 

@@ -68,8 +68,8 @@ def test_directml_session_keys(key):
 
 
 def test_disable_memory_arena_releases_scratch_after_each_run():
-    graph = Graph({"x": normal((2048, 1))})
-    square = graph.op("Mul", "x", normal(2048))
+    graph = Graph({"x": normal((3000, 1))})
+    square = graph.op("Mul", "x", normal(3000))
     model = graph.model(graph.op("ReduceMax", graph.op("Neg", square), keepdims=0))
 
     def held_after_a_run(value):
