@@ -1,0 +1,75 @@
+"""Zero-size tensors through every standard operator: ONNX's node tests, with one axis emptied for one run."""
+
+import collections
+import contextlib
+import functools
+import warnings
+
+import onnx
+import pytest
+from node_cases import case_names, load_case
+from onnx.reference import ReferenceEvaluator
+
+from harness import PROVIDER_ERRORS, Session, assert_close
+
+CASES_TRIED = 6
+
+
+@functools.cache
+def cases_by_operator():
+    """Of each operator's tests that are a single node, the first few."""
+    cases = collections.defaultdict(list)
+    for name in case_names():
+        if "_expanded" not in name:
+            case = load_case(name)
+            nodes = onnx.load_from_string(case.model).graph.node
+            if len(nodes) == 1 and any(x.ndim and x.size for x in case.feed.values()):
+                cases[nodes[0].op_type].append(name)
+    return cases
+
+
+def with_free_extents(serialized):
+    model = onnx.load_from_string(serialized)
+    for value in model.graph.input:
+        for dimension in value.type.tensor_type.shape.dim:
+            dimension.Clear()
+    for value in model.graph.output:
+        value.type.tensor_type.ClearField("shape")
+    return model
+
+
+def emptied(feed):
+    """The feed with no leading elements: in all inputs that are as long as the first, or in only the first few."""
+    arrays = [name for name, x in feed.items() if x.ndim]
+    alike = [name for name in arrays if len(feed[name]) == len(feed[arrays[0]])]
+    for count in range(len(alike), 0, -1):
+        yield feed | {name: feed[name][:0] for name in alike[:count]}
+
+
+def empty_run(operator):
+    """A test, its model, an empty feed, and the outputs if ONNX's reference has any for that feed.
+
+    The CPU provider is no oracle here, as it crashes on some of these.
+    """
+    for name in cases_by_operator()[operator][:CASES_TRIED]:
+        case = load_case(name)
+        model = with_free_extents(case.model)
+        for feed in emptied(case.feed):
+            with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+                return case, model, feed, ReferenceEvaluator(model).run(None, feed)
+    return case, model, next(emptied(case.feed)), None
+
+
+@pytest.mark.parametrize("operator", sorted(cases_by_operator()))
+def test_empty_on_one_run_and_not_on_the_next(operator):
+    case, model, feed, wanted = empty_run(operator)
+    session = Session(model, optimize=False)
+    for _ in range(2):
+        if wanted is None:
+            # An empty input may be invalid. Then it must raise, and leave the session sound.
+            with contextlib.suppress(*PROVIDER_ERRORS):
+                session.run(None, feed)
+        else:
+            for got, want in zip(session.run(None, feed), wanted, strict=True):
+                assert_close(got, want)
+        case.check(session.run(None, case.feed))
