@@ -157,9 +157,16 @@ class Fuser {
         continue;
       if (!allows(producer, map) || loads_of(load->id, map.result).size() != 1) continue;
       if (found && depth_of((*found)->id) >= depth_of(load->id)) continue;
-      if (reads_in_order(graph_, load, map.shape)) found = load;
+      if (reads_in_order(graph_, load, map.shape) || is_activation(map, load)) found = load;
     }
     return found;
+  }
+
+  /// Whether the map is a function of one product's element alone, so that the order in which it reads is immaterial.
+  [[nodiscard]] bool is_activation(const Node& map, const Expr& load) const {
+    if (!graph_[load->id].is<ir::Product>() || is_view(map) || !is_move(load) || !load.operand(0).is(1)) return false;
+    const ir::Dependence rest = ir::replace(map.result, load, ir::local(-1, load.type())).dependence();
+    return rest.axes == 0 && !rest.memory;
   }
 
   [[nodiscard]] size_t depth_of(ValueId value) const {
@@ -175,14 +182,15 @@ class Fuser {
     Node joined = graph_[load->id];
     // The producer's result speaks of the producer's axes, so it goes in after the map has been moved to those.
     const Expr placeholder = ir::local(-1, load.type());
-    const ir::Index axes = ir::reindex(ir::axes_over(joined.shape), joined.shape, map.shape);
-    const Expr moved = ir::substitute(ir::replace(map.result, load, placeholder), axes);
+    const bool in_order = reads_in_order(graph_, load, map.shape);
+    Expr moved = ir::replace(map.result, load, placeholder);
+    if (in_order) moved = ir::substitute(moved, ir::reindex(ir::axes_over(joined.shape), joined.shape, map.shape));
     joined.result = ir::replace(moved, placeholder, joined.result);
     joined.type = map.type;
     joined.origin = map.origin;
     joined.absorb_origins(map);
     if (!is_small(joined)) return;
-    const ir::Index index = ir::reindex(ir::axes_over(map.shape), map.shape, joined.shape);
+    const ir::Index index = in_order ? ir::reindex(ir::axes_over(map.shape), map.shape, joined.shape) : load->sizes;
     map.result = graph_.load(uses_.add(graph_, std::move(joined), value), index);
     map.origins.clear();
     uses_.replace(graph_, value, std::move(map));

@@ -11,6 +11,11 @@ Lowering Unary(Attributes& /*attributes*/) {
   return unary([](const Expr& x) { return unary_op(kOp, x); });
 }
 
+/// Integers, which only opset 9 allows, are rounded toward zero.
+Lowering Erf(Attributes& /*attributes*/) {
+  return unary([](const Expr& x) { return is_float(x.type()) ? erf(x) : cast(erf(cast(x, DType::kF32)), x.type()); });
+}
+
 template <ir::Op kOp>
 Lowering Binary(Attributes& /*attributes*/) {
   return binary([](const Expr& a, const Expr& b) { return binary_op(kOp, a, b); });
@@ -114,7 +119,7 @@ std::vector<Operator> arithmetic_operators() {
       {"CastLike", Since(15), 2, kAnyStored, Cast},
       {"Ceil", Since(6), 1, kReals, Unary<ir::Op::kCeil>},
       {"Div", Since(7), 2, kNumbers, Binary<ir::Op::kDivide>},
-      {"Erf", Since(9), 1, kReals, Unary<ir::Op::kErf>},
+      {"Erf", Since(9), 1, kNumbers, Erf},
       {"Exp", Since(6), 1, kReals, Unary<ir::Op::kExp>},
       {"Floor", Since(6), 1, kReals, Unary<ir::Op::kFloor>},
       {"Log", Since(6), 1, kReals, Unary<ir::Op::kLog>},

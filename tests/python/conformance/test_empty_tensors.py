@@ -5,6 +5,7 @@ import contextlib
 import functools
 import warnings
 
+import numpy as np
 import onnx
 import pytest
 from node_cases import case_names, load_case
@@ -42,6 +43,8 @@ def emptied(feed):
     """The feed with no leading elements: in all inputs that are as long as the first, or in only the first few."""
     arrays = [name for name, x in feed.items() if x.ndim]
     alike = [name for name in arrays if len(feed[name]) == len(feed[arrays[0]])]
+    if arrays == ["theta", "size"]:  # AffineGrid is told its batch twice.
+        feed = feed | {"size": np.int64([0, *feed["size"][1:]])}
     for count in range(len(alike), 0, -1):
         yield feed | {name: feed[name][:0] for name in alike[:count]}
 

@@ -165,3 +165,7 @@ def test_graph_that_is_empty_on_one_run_and_not_the_next():
     graph = Graph(*({"x": normal((n, 4))} for n in (0, 3, 0, 1, 5)))
     y = graph.op("Tile", graph.op("Sin", "x"), [2, 1])
     graph.assert_matches_cpu(y, graph.op("ReduceSum", y, [0]), graph.op("Hardmax", y))
+
+
+def test_erf_of_integers_rounds_toward_zero():
+    assert_matches_cpu("Erf", np.int32([-9, -1, 0, 2, 9]), opset=9, expect=[np.int32([-1, 0, 0, 0, 1])])
