@@ -173,6 +173,8 @@ Executable::Executable(std::shared_ptr<gpu::Device> device, const Options& optio
   state_ =
       std::make_unique<State>(Context{std::move(device), options, std::move(report), std::move(scratch)}, subgraph);
   state_->compile_ahead();
+  // The staging memory of the weights is of no further use.
+  state_->context().device->trim();
 }
 
 Executable::~Executable() {

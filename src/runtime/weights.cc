@@ -120,6 +120,7 @@ WeightBuffers Weights::fold(ir::Graph& graph) {
   for (const auto& [value, key] : foldable) graph[value] = {graph[value].type, graph[value].shape, ir::Constant{key}};
   WeightBuffers needed = buffers_of(graph);
   drop_packed(graph, needed);
+  if (!missing.empty()) context_.device->trim();
   return needed;
 }
 

@@ -24,6 +24,10 @@ float with_sign_of(float magnitude, float x) {
     /* Vulkan leaves a divisor of 0 undefined, and Mesa drops a division by a constant one. */\
     precise const T unbounded = a * T(with_sign_of(INFINITY, float(b)));                  \
     if (b == T(0)) return unbounded;                                                      \
+    /* A GPU multiplies by the reciprocal, which for the largest divisors is too small to exist. */ \
+    const T shrink = abs(b) > T(8e37) ? T(0.25) : T(1);                                   \
+    a *= shrink;                                                                          \
+    b *= shrink;                                                                          \
     precise const T rough = a / b;                                                        \
     precise const T correction = fma(-rough, b, a) / b;                                   \
     return abs(correction) < abs(rough) ? rough + correction : rough;                     \

@@ -46,6 +46,12 @@ def test_division_by_zero():
     graph.assert_matches_cpu(graph.op("Div", "x", 0.0), graph.op("Div", "x", "zeros"), graph.op("Div", 0.0, "zeros"))
 
 
+def test_division_by_the_largest_floats():
+    largest = np.finfo(np.float32).max
+    graph = Graph({"a": np.float32([largest, 1e38, -3e30]), "b": np.float32([largest, -2e38, largest])})
+    graph.assert_matches_cpu(graph.op("Div", "a", "b"), atol=0)
+
+
 def test_rounding():
     graph = Graph({"x": [-2.5, -1.5, -0.5, 0.49999997, 0.5, 1.5, 2.5, 8388607.5, 1e30, np.inf, np.nan]})
     graph.assert_matches_cpu(*(graph.op(op, "x") for op in ("Round", "Floor", "Ceil")), rtol=0, atol=0)
