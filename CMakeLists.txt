@@ -66,7 +66,7 @@ endforeach()
 file(GLOB families CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src/ops/families src/ops/families/*.cc)
 list(TRANSFORM families REPLACE "(.+)\\.cc" "ORTVK_FAMILY(\\1)\n")
 list(JOIN families "" families)
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/operator_families.inc CONTENT "${families}")
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/ops/families.inc CONTENT "${families}")
 target_include_directories(ortvk_ops PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_custom_target(libraries)

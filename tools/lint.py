@@ -30,7 +30,7 @@ def check_sources(paths: list[Path]) -> bool:
         "ruff format": _tool("ruff", ["format", "--quiet", "--diff"], python),
         "ruff check": _tool("ruff", ["check", "--quiet"], python),
         "mypy": not python or subprocess.run([BIN / "mypy", "--no-error-summary"], cwd=ROOT).returncode == 0,
-        "clang-tidy": clang_tidy.check([path for path in cpp if path.is_relative_to(ROOT / "src")]),
+        "clang-tidy": clang_tidy.check(cpp),
     }
     failed = [name for name, passed in results.items() if not passed]
     log(f"failed: {', '.join(failed)}" if failed else f"passed: {', '.join(results)}")

@@ -8,7 +8,7 @@ namespace ortvk::ops {
 
 // The build lists the files of families/. Each defines a function, named after the file, that returns its rows.
 #define ORTVK_FAMILY(name) std::vector<Operator> name##_operators();
-#include "operator_families.inc"
+#include "ops/families.inc"
 #undef ORTVK_FAMILY
 
 namespace {
@@ -45,7 +45,7 @@ const std::vector<Operator>& operators() {
     std::vector<Operator> rows;
     const auto add = [&](const std::vector<Operator>& own) { rows.insert(rows.end(), own.begin(), own.end()); };
 #define ORTVK_FAMILY(name) add(name##_operators());
-#include "operator_families.inc"
+#include "ops/families.inc"
 #undef ORTVK_FAMILY
     return rows;
   }();
