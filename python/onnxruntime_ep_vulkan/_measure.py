@@ -19,6 +19,7 @@ Report = dict[str, Any]
 
 # The first runs compile, record and raise the GPU's clocks.
 _WARM_UP_RUNS = 3
+_ERRORS_ONLY = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,16 +30,35 @@ class Latency:
     p90_ms: float
 
 
-def open_session(model: Path, options: Mapping[str, str], *, cpu_fallback: bool) -> Any:
+def session_settings(*, quiet: bool = False, folder: Path | None = None) -> Any:
+    """`quiet` hides warnings. `folder` is where a model that is given as bytes has its external weights."""
+    import onnxruntime as ort
+
+    settings = ort.SessionOptions()
+    if quiet:
+        settings.log_severity_level = _ERRORS_ONLY
+    if folder is not None:
+        settings.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder.resolve()))
+    return settings
+
+
+def open_session(
+    model: Path | bytes,
+    options: Mapping[str, str],
+    *,
+    cpu_fallback: bool,
+    quiet: bool = False,
+    folder: Path | None = None,
+) -> Any:
     """A session on the provider. With `cpu_fallback`, the nodes that it declines run on the CPU provider."""
     entry = provider(**options)
     register()
     import onnxruntime as ort
 
-    settings = ort.SessionOptions()
+    settings = session_settings(quiet=quiet, folder=folder)
     if not cpu_fallback:
         settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    session = ort.InferenceSession(str(model), settings, providers=[entry], enable_fallback=False)
+    session = ort.InferenceSession(model, settings, providers=[entry], enable_fallback=False)
     if entry[0] not in session.get_providers():
         raise RuntimeError(f"ONNX Runtime did not create {entry[0]}")
     return session

@@ -24,7 +24,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def dispatch_table(dispatches: Sequence[dict[str, Any]]) -> str:
     """A line for each dispatch of a report, in order."""
     rows = [
-        [index, each["kernel"], *_rates([each]), _abridged(each["ops"], 6, "+"), _abridged(each["nodes"], 2, ", ")]
+        [index, each["kernel"], *_rates([each]), abridged(each["ops"], 6, "+"), abridged(each["nodes"], 2, ", ")]
         for index, each in enumerate(dispatches)
     ]
     return table(["#", "kernel", "us", "TFLOP/s", "GB/s", "operators", "nodes"], rows)
@@ -57,5 +57,5 @@ def _rates(dispatches: Sequence[dict[str, Any]]) -> list[str]:
     return [f"{time_us:.1f}", f"{flops / time_us / 1e6:.2f}" if flops else "", f"{moved / time_us / 1e3:.1f}"]
 
 
-def _abridged(names: Sequence[str], limit: int, separator: str) -> str:
+def abridged(names: Sequence[str], limit: int, separator: str) -> str:
     return separator.join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")

@@ -37,6 +37,12 @@ std::vector<PartitionNode> connect(const std::vector<const OrtNode*>& nodes) {
   return connected;
 }
 
+std::vector<std::string> names_read_by(const OrtNode* node) {
+  std::vector<std::string> names;
+  for (const OrtValueInfo* value : values_read_by(node)) names.push_back(name_of(value));
+  return names;
+}
+
 /// Whether a fused node gets the values that the bodies of its nodes take from the enclosing graphs.
 bool runtime_passes_captures() { return runtime_is_at_least(30); }
 
@@ -96,7 +102,7 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
     if (!owner.empty() && owner != "CPUExecutionProvider") continue;
     ops::Node node = read(nodes[i]);
     if (auto reason = ops::reason_to_decline(node, device_types)) {
-      claims.declined.push_back({node.name, node.op_type, std::move(*reason)});
+      claims.declined.push_back({node.name, node.op_type, std::move(*reason), names_read_by(nodes[i])});
       if (owner.empty() && !is_runtime_domain(node.domain)) claims.declined_function = true;
     } else {
       connected[i].claimed = owner.empty();
@@ -119,8 +125,8 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
     if (connected[i].claimed) {
       add_inner_ifs(node, claims.inner_ifs);
     } else {
-      claims.declined.push_back(
-          {node.name, "If", "its branches capture a value that needs ONNX Runtime 1.30 or newer"});
+      claims.declined.push_back({node.name, "If", "its branches capture a value that needs ONNX Runtime 1.30 or newer",
+                                 names_read_by(nodes[i])});
     }
   }
   for (const std::vector<size_t>& indices : partitions) {
@@ -135,12 +141,12 @@ std::string describe_fallback(const std::vector<runtime::DeclinedNode>& declined
   std::string text = cat(declined.size(), declined.size() == 1 ? " node falls" : " nodes fall",
                          " back from the Vulkan provider to the CPU");
   std::set<std::string> named_ops;
-  for (const auto& [node, op, reason] : declined) {
+  for (const auto& [node, op, reason, reads] : declined) {
     if (named_ops.size() == kMostReasons) break;
     if (named_ops.insert(op).second)
       text += cat(named_ops.size() == 1 ? ": " : "; ", op, " '", node, "' (", reason, ')');
   }
-  return text + ". The provider option report_path lists every such node.";
+  return text + ". Run `ort-vulkan explain MODEL` to see every such node and the copies around it.";
 }
 
 }  // namespace ortvk::provider

@@ -30,6 +30,10 @@ std::optional<std::vector<Tensor>> fixed_inputs(const ops::Model& model) {
   return inputs;
 }
 
+BoundaryRecord describe(const std::string& name, const Tensor& tensor) {
+  return {name, cat(tensor.type), {tensor.shape.begin(), tensor.shape.end()}, bytes_of(tensor)};
+}
+
 }  // namespace
 
 class Executable::State {
@@ -40,7 +44,9 @@ class Executable::State {
         model_(ops::load_model(subgraph, [&](const ops::Initializer& weight) { return weights_.add(weight); })),
         first_entry_(ops::first_entry(model_)),
         first_key_(first_entry_.key()),
-        number_(context_.report->add_subgraph(subgraph.name, subgraph.nodes.size())) {}
+        number_(context_.report->add_subgraph(subgraph.name, subgraph.nodes.size())) {
+    for (const ops::ValueInfo& output : subgraph.outputs) output_names_.push_back(output.name);
+  }
 
   [[nodiscard]] const Context& context() const { return context_; }
 
@@ -57,6 +63,19 @@ class Executable::State {
     } catch (const Error&) {
       return;  // The subgraph may be a branch that is never taken. If it is run, the error comes again.
     }
+  }
+
+  /// A run that also tells the report which tensors enter and leave.
+  void run_reported(std::span<const Tensor> inputs, const OutputAllocator& allocate) {
+    std::vector<BoundaryRecord> entering;
+    std::vector<BoundaryRecord> leaving;
+    for (size_t i = 0; i < inputs.size(); ++i) entering.push_back(describe(model_.inputs[i].name, inputs[i]));
+    run(inputs, [&](size_t i, std::span<const int64_t> shape) {
+      Tensor output = allocate(i, shape);
+      leaving.push_back(describe(output_names_[i], output));
+      return output;
+    });
+    context_.report->set_boundary(number_, std::move(entering), std::move(leaving));
   }
 
   void run(std::span<const Tensor> inputs, const OutputAllocator& allocate) {
@@ -158,6 +177,7 @@ class Executable::State {
   ops::Entry first_entry_;
   ir::Hash first_key_;
   size_t number_;
+  std::vector<std::string> output_names_;
   std::atomic<int64_t> runs_ = 0;
   std::list<Compiled> programs_;  ///< The latest first.
 };
@@ -185,7 +205,11 @@ Executable::~Executable() {
 }
 
 void Executable::run(std::span<const Tensor> inputs, const OutputAllocator& allocate) const {
-  state_->run(inputs, allocate);
+  if (state_->context().report->enabled()) {
+    state_->run_reported(inputs, allocate);
+  } else {
+    state_->run(inputs, allocate);
+  }
 }
 
 }  // namespace ortvk::runtime

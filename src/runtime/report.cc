@@ -26,6 +26,14 @@ Json describe(const DispatchRecord& dispatch) {
           {"gbps", per_microsecond(dispatch.bytes) / 1e3}};
 }
 
+Json describe(const std::vector<BoundaryRecord>& tensors) {
+  Json described = Json::array();
+  for (const auto& [name, type, shape, bytes] : tensors) {
+    described.push_back({{"name", name}, {"type", type}, {"shape", shape}, {"bytes", bytes}});
+  }
+  return described;
+}
+
 }  // namespace
 
 Report::Report(std::filesystem::path path, std::shared_ptr<gpu::Device> device, int device_id)
@@ -33,7 +41,7 @@ Report::Report(std::filesystem::path path, std::shared_ptr<gpu::Device> device, 
 
 size_t Report::add_subgraph(std::string name, size_t node_count) {
   const std::scoped_lock lock(mutex_);
-  subgraphs_.push_back({std::move(name), node_count, {}});
+  subgraphs_.push_back({std::move(name), node_count, {}, {}, {}});
   return subgraphs_.size() - 1;
 }
 
@@ -41,6 +49,12 @@ void Report::set_dispatches(size_t subgraph, std::vector<DispatchRecord> dispatc
   if (!enabled()) return;
   const std::scoped_lock lock(mutex_);
   subgraphs_.at(subgraph).dispatches = std::move(dispatches);
+}
+
+void Report::set_boundary(size_t subgraph, std::vector<BoundaryRecord> inputs, std::vector<BoundaryRecord> outputs) {
+  const std::scoped_lock lock(mutex_);
+  subgraphs_.at(subgraph).inputs = std::move(inputs);
+  subgraphs_.at(subgraph).outputs = std::move(outputs);
 }
 
 void Report::note_scratch(int64_t bytes) {
@@ -62,13 +76,18 @@ Report::DeviceCounts Report::device_counts() const {
 
 std::string Report::to_json() const {
   Json declined = Json::array();
-  for (const auto& [node, op, reason] : declined_) declined.push_back({{"node", node}, {"op", op}, {"reason", reason}});
+  for (const auto& [node, op, reason, reads] : declined_) {
+    declined.push_back({{"node", node}, {"op", op}, {"reason", reason}, {"reads", reads}});
+  }
   Json subgraphs = Json::array();
   for (const Subgraph& subgraph : subgraphs_) {
     Json dispatches = Json::array();
     for (const DispatchRecord& dispatch : subgraph.dispatches) dispatches.push_back(describe(dispatch));
-    subgraphs.push_back(
-        {{"name", subgraph.name}, {"nodes", subgraph.node_count}, {"dispatches", std::move(dispatches)}});
+    subgraphs.push_back({{"name", subgraph.name},
+                         {"nodes", subgraph.node_count},
+                         {"inputs", describe(subgraph.inputs)},
+                         {"outputs", describe(subgraph.outputs)},
+                         {"dispatches", std::move(dispatches)}});
   }
   const gpu::Counters now = device_->counters();
   const auto counted = [this](Counter counter) { return counts_[static_cast<size_t>(counter)].load(); };

@@ -31,6 +31,15 @@ struct DeclinedNode {
   std::string node;
   std::string op;
   std::string reason;
+  std::vector<std::string> reads;  ///< Names of the values, those that its bodies capture included.
+};
+
+/// A tensor that enters or leaves a subgraph.
+struct BoundaryRecord {
+  std::string name;
+  std::string type;
+  std::vector<int64_t> shape;
+  int64_t bytes = 0;
 };
 
 enum class Counter : uint8_t { kRuns, kCompiles, kPlans, kRecordings };
@@ -47,6 +56,7 @@ class Report {
   /// Returns the index that `set_dispatches` takes.
   size_t add_subgraph(std::string name, size_t node_count);
   void set_dispatches(size_t subgraph, std::vector<DispatchRecord> dispatches);
+  void set_boundary(size_t subgraph, std::vector<BoundaryRecord> inputs, std::vector<BoundaryRecord> outputs);
   void count(Counter counter) { ++counts_[static_cast<size_t>(counter)]; }
   void add_weight_bytes(int64_t delta) { weight_bytes_ += delta; }
   /// Keeps the maximum.
@@ -61,6 +71,8 @@ class Report {
     std::string name;
     size_t node_count = 0;
     std::vector<DispatchRecord> dispatches;
+    std::vector<BoundaryRecord> inputs;
+    std::vector<BoundaryRecord> outputs;
   };
   /// Counts that the device keeps for all of its sessions.
   struct DeviceCounts {

@@ -5,9 +5,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from . import bench, devices
+from . import bench, check, devices, explain
 
-_COMMANDS = {"devices": devices, "bench": bench}
+_COMMANDS = {"devices": devices, "explain": explain, "check": check, "bench": bench}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._measure import dispatches, measure, open_session, profile, time_call
 from .._tables import dispatch_table, kernel_table, table
-from .model_arguments import add_model_arguments, load_arrays, make_feeds
+from .model_arguments import add_model_arguments, describe_feeds, load_arrays, make_feeds, require_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not arguments.model.is_file():
-        raise FileNotFoundError(f"there is no file {arguments.model}")
+    require_model(arguments)
     if not 0 <= arguments.seconds < math.inf:
         raise ValueError("--seconds must be zero or a positive number")
     options = dict(arguments.option)
@@ -36,7 +35,7 @@ def _time(arguments: argparse.Namespace, options: dict[str, str]) -> tuple[dict[
     load_ms = (time.perf_counter() - start) * 1e3
     feeds = make_feeds(session.get_inputs(), dict(arguments.shape), given)
     result = {
-        "inputs": {name: {"type": array.dtype.name, "shape": array.shape} for name, array in feeds.items()},
+        "inputs": describe_feeds(feeds),
         "load_ms": load_ms,
         "first_run_ms": time_call(lambda: session.run(None, feeds)),
         "latency": dataclasses.asdict(measure(lambda: session.run(None, feeds), arguments.seconds)),

@@ -66,6 +66,15 @@ def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
     return name, tuple(map(int, sizes))
 
 
+def require_model(arguments: argparse.Namespace) -> None:
+    if not arguments.model.is_file():
+        raise FileNotFoundError(f"there is no file {arguments.model}")
+
+
+def describe_feeds(feeds: Feeds) -> dict[str, dict[str, Any]]:
+    return {name: {"type": array.dtype.name, "shape": array.shape} for name, array in feeds.items()}
+
+
 def load_arrays(path: Path | None) -> Feeds:
     if path is None:
         return {}
