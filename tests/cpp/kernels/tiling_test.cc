@@ -1,0 +1,50 @@
+#include "kernels/product/tiling.h"
+
+#include <gtest/gtest.h>
+
+namespace ortvk::kernels {
+namespace {
+
+gpu::Traits large_gpu() {
+  return {.subgroup_size = 32,
+          .max_invocations = 1024,
+          .shared_bytes = 48 << 10,
+          .compute_units = 128,
+          .matrix = gpu::MatrixShape{16, 16, 16}};
+}
+
+int area_for(const ProductSizes& sizes) {
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu());
+  const Tile& tile = tiles[choose_tile(tiles, sizes, large_gpu()).tile];
+  return tile.rows * tile.columns;
+}
+
+TEST(Tiling, TheGuaranteedLimitsLeaveAPortableTileForEveryType) {
+  for (const int64_t bytes : {4, 8}) {
+    const std::vector<Tile> tiles = portable_tiles(gpu::Traits(), bytes);
+    ASSERT_FALSE(tiles.empty());
+    for (const Tile& tile : tiles) EXPECT_LE(tile.threads, 128);
+  }
+  EXPECT_TRUE(matrix_tiles(gpu::Traits()).empty());
+}
+
+TEST(Tiling, TilesGrowWithTheProblem) {
+  EXPECT_EQ(area_for({1, 60, 512, 512}), 32 * 32);
+  EXPECT_EQ(area_for({1, 8192, 8192, 1024}), 128 * 128);
+}
+
+TEST(Tiling, OnlyALongSumWithFewOutputsIsSplit) {
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu());
+  EXPECT_TRUE(choose_tile(tiles, {1, 40, 256, 16384}, large_gpu()).split);
+  EXPECT_FALSE(choose_tile(tiles, {1, 40, 256, 128}, large_gpu()).split);
+  EXPECT_FALSE(choose_tile(tiles, {1, 8192, 8192, 16384}, large_gpu()).split);
+}
+
+TEST(Tiling, VaryingSizesUseAtMostThreeTiles) {
+  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu()), {1, 1 << 17, 1536, 384}, large_gpu());
+  ASSERT_EQ(few.size(), 3U);
+  EXPECT_GT(few.front().rows, few.back().rows);
+}
+
+}  // namespace
+}  // namespace ortvk::kernels

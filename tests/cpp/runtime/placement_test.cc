@@ -1,0 +1,45 @@
+#include "runtime/placement.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+#include <vector>
+
+namespace ortvk::runtime {
+namespace {
+
+TEST(Placement, AChainNeedsRoomForTwoTensors) {
+  std::vector<Lifetime> chain;
+  for (int wave = 0; wave < 100; ++wave) chain.push_back({4096, wave, wave + 1});
+  EXPECT_EQ(place(chain, 1 << 30).block_bytes, std::vector<int64_t>{8192});
+}
+
+TEST(Placement, TensorsThatAreAliveTogetherNeverOverlapAndBlocksKeepTheirLimit) {
+  constexpr int64_t kLimit = 1 << 18;
+  std::mt19937 random(7);
+  const auto below = [&](int end) { return static_cast<int>(random() % static_cast<unsigned>(end)); };
+  std::vector<Lifetime> lifetimes;
+  for (int i = 0; i < 400; ++i) {
+    const int first = below(120);
+    lifetimes.push_back({1 + below(60000), first, first + below(i % 10 == 0 ? 70 : 4)});
+  }
+  const Placement placement = place(lifetimes, kLimit);
+  EXPECT_GT(placement.block_bytes.size(), 1U);
+  EXPECT_LE(*std::max_element(placement.block_bytes.begin(), placement.block_bytes.end()), kLimit);
+  for (size_t i = 0; i < lifetimes.size(); ++i) {
+    const Placement::Place own = placement.places[i];
+    ASSERT_EQ(own.offset % 256, 0);
+    ASSERT_LE(own.offset + lifetimes[i].bytes, placement.block_bytes.at(own.block));
+    for (size_t j = 0; j < i; ++j) {
+      const Placement::Place other = placement.places[j];
+      const bool together = lifetimes[i].first <= lifetimes[j].last && lifetimes[j].first <= lifetimes[i].last;
+      const bool overlap = own.block == other.block && own.offset < other.offset + lifetimes[j].bytes &&
+                           other.offset < own.offset + lifetimes[i].bytes;
+      ASSERT_FALSE(together && overlap) << i << " and " << j;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ortvk::runtime
