@@ -57,6 +57,10 @@ void copy_values(const OrtValue* const* sources, OrtValue* const* destinations, 
   runtime::copy_tensors(copies);
 }
 
+struct Transfer : OrtDataTransferImpl, RuntimeBound {
+  Transfer() : OrtDataTransferImpl{} {}
+};
+
 }  // namespace
 
 Owned<OrtMemoryInfo> make_memory_info(int device_id) {
@@ -86,14 +90,18 @@ Allocator::Allocator(int device_id)
 }
 
 OrtDataTransferImpl* make_data_transfer() {
-  auto transfer = std::make_unique<OrtDataTransferImpl>();
+  auto transfer = std::make_unique<Transfer>();
   transfer->ort_version_supported = ORT_API_VERSION;
-  transfer->Release = [](OrtDataTransferImpl* self) noexcept { delete self; };
-  transfer->CanCopy = [](const OrtDataTransferImpl*, const OrtMemoryDevice* from, const OrtMemoryDevice* to) noexcept {
+  transfer->Release = [](OrtDataTransferImpl* self) noexcept { delete static_cast<Transfer*>(self); };
+  transfer->CanCopy = [](const OrtDataTransferImpl* self, const OrtMemoryDevice* from,
+                         const OrtMemoryDevice* to) noexcept {
+    static_cast<const Transfer*>(self)->enter();
     return is_ours(from) ? is_ours(to) || is_host(to) : is_host(from) && is_ours(to);
   };
-  transfer->CopyTensors = [](OrtDataTransferImpl*, const OrtValue** from, OrtValue** to, OrtSyncStream**,
-                             size_t count) noexcept { return guarded([&] { copy_values(from, to, count); }); };
+  transfer->CopyTensors = [](OrtDataTransferImpl* self, const OrtValue** from, OrtValue** to, OrtSyncStream**,
+                             size_t count) noexcept {
+    return guarded<Transfer>(self, [&](const Transfer&) { copy_values(from, to, count); });
+  };
   return transfer.release();
 }
 

@@ -30,6 +30,7 @@ OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* 
 }
 
 OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
+  static_cast<Factory*>(factory)->enter();
   return ortvk::provider::guarded([&] {
     delete static_cast<Factory*>(factory);
     ortvk::gpu::Device::close_unused();

@@ -16,8 +16,6 @@
 namespace ortvk::provider {
 namespace {
 
-ExecutionProvider& provider(OrtEp* self) { return *static_cast<ExecutionProvider*>(self); }
-
 void fuse(OrtEpGraphSupportInfo* support, const std::vector<const OrtNode*>& nodes) {
   OrtNodeFusionOptions options{};
   options.ort_version_supported = ORT_API_VERSION;
@@ -33,7 +31,7 @@ bool is_set(const std::map<std::string, std::string>& config, const std::string&
 }  // namespace
 
 /// A compiled partition, as the runtime calls it.
-class ExecutionProvider::FusedNode : public OrtNodeComputeInfo {
+class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBound {
  public:
   FusedNode(ExecutionProvider& owner, ops::Subgraph subgraph)
       : OrtNodeComputeInfo{}, owner_(owner), name_(subgraph.name), input_count_(subgraph.inputs.size()) {
@@ -49,10 +47,10 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo {
     // States are created when partitioning is over, which nothing else announces.
     CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept {
       *state = nullptr;
-      return guarded([&] { static_cast<FusedNode*>(self)->finish_loading(); });
+      return guarded<FusedNode>(self, [&](FusedNode& node) { node.finish_loading(); });
     };
     Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) noexcept {
-      return guarded([&] { static_cast<FusedNode*>(self)->compute(context); });
+      return guarded<FusedNode>(self, [&](FusedNode& node) { node.compute(context); });
     };
     ReleaseState = [](OrtNodeComputeInfo*, void*) noexcept {};
   }
@@ -109,19 +107,22 @@ void ExecutionProvider::set_callbacks() {
   ort_version_supported = ORT_API_VERSION;
   GetName = [](const OrtEp* self) noexcept { return static_cast<const ExecutionProvider*>(self)->name_.c_str(); };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
-    return guarded([&] { provider(self).claim(graph, support); });
+    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.claim(graph, support); });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
                OrtNodeComputeInfo** results, OrtNode**) noexcept {
-    return guarded([&] { provider(self).compile(graphs, fused_nodes, count, results); });
+    return guarded<ExecutionProvider>(self,
+                                      [&](auto& provider) { provider.compile(graphs, fused_nodes, count, results); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
     for (size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(nodes[i]);
   };
-  OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept { return guarded([&] { provider(self).start_run(); }); };
+  OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept {
+    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.start_run(); });
+  };
   // The wait stays when the caller asks for no synchronisation, as it is the only place to raise a shader's error.
   OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
-    return guarded([&] { provider(self).end_run(); });
+    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.end_run(); });
   };
 }
 

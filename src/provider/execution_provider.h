@@ -15,7 +15,7 @@
 
 namespace ortvk::provider {
 
-class ExecutionProvider : public OrtEp {
+class ExecutionProvider : public OrtEp, public RuntimeBound {
  public:
   ExecutionProvider(std::string name, int device_id, const std::map<std::string, std::string>& config,
                     const OrtLogger& logger);

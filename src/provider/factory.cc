@@ -49,19 +49,22 @@ Factory::Factory(Residence residence) : OrtEpFactory{}, residence_(residence) {
   GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t, OrtEpDevice** offers,
                            size_t most, size_t* count) noexcept {
     *count = 0;
-    return guarded([&] { *count = static_cast<Factory*>(self)->offer_devices({offers, most}); });
+    return guarded<Factory>(self, [&](Factory& factory) { *count = factory.offer_devices({offers, most}); });
   };
   // A session runs on one device. Of several, the runtime allocates on the first.
   CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, const OrtKeyValuePairs* const*,
                 size_t count, const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
-    return guarded([&] {
+    return guarded<Factory>(self, [&](const Factory& factory) {
       if (count == 0) fail("the Vulkan provider was given no device");
       const Owned<OrtKeyValuePairs> config{get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, options)};
       const auto device_id = static_cast<int>(api().HardwareDevice_DeviceId(devices[0]));
-      *provider = new ExecutionProvider(static_cast<Factory*>(self)->name(), device_id, to_map(*config), *logger);
+      *provider = new ExecutionProvider(factory.name(), device_id, to_map(*config), *logger);
     });
   };
-  ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<ExecutionProvider*>(provider); };
+  ReleaseEp = [](OrtEpFactory* self, OrtEp* provider) noexcept {
+    static_cast<Factory*>(self)->enter();
+    delete static_cast<ExecutionProvider*>(provider);
+  };
 }
 
 void Factory::set_identity_callbacks() {
@@ -72,18 +75,21 @@ void Factory::set_identity_callbacks() {
 }
 
 void Factory::set_memory_callbacks() {
-  CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo* info, const OrtKeyValuePairs*,
+  CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* info, const OrtKeyValuePairs*,
                        OrtAllocator** allocator) noexcept {
     *allocator = nullptr;
-    return guarded([&] {
+    return guarded<Factory>(self, [&](const Factory&) {
       if (info != nullptr) *allocator = new Allocator(get<int>(api().MemoryInfoGetId, info));
     });
   };
-  ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept { delete static_cast<Allocator*>(allocator); };
+  ReleaseAllocator = [](OrtEpFactory* self, OrtAllocator* allocator) noexcept {
+    static_cast<Factory*>(self)->enter();
+    delete static_cast<Allocator*>(allocator);
+  };
   CreateDataTransfer = [](OrtEpFactory* self, OrtDataTransferImpl** transfer) noexcept {
     *transfer = nullptr;
-    return guarded([&] {
-      if (static_cast<Factory*>(self)->residence_ == Residence::kDevice) *transfer = make_data_transfer();
+    return guarded<Factory>(self, [&](const Factory& factory) {
+      if (factory.residence_ == Residence::kDevice) *transfer = make_data_transfer();
     });
   };
   IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };

@@ -12,7 +12,7 @@ namespace ortvk::provider {
 /// Where the runtime keeps the tensors that it passes to the provider.
 enum class Residence : uint8_t { kDevice, kHost };
 
-class Factory : public OrtEpFactory {
+class Factory : public OrtEpFactory, public RuntimeBound {
  public:
   explicit Factory(Residence residence);
 

@@ -8,22 +8,27 @@
 namespace ortvk::provider {
 namespace {
 
-const OrtApi* the_api = nullptr;
-const OrtEpApi* the_ep_api = nullptr;
-std::pair<int, int> the_version;
+Runtime& current() {
+  thread_local Runtime runtime;
+  return runtime;
+}
 
 }  // namespace
 
+RuntimeBound::RuntimeBound() : runtime_(current()) {}
+
+void RuntimeBound::enter() const { current() = runtime_; }
+
 void set_api(const OrtApi& api, const char* runtime_version) {
   char dot = 0;
-  std::istringstream(runtime_version) >> the_version.first >> dot >> the_version.second;
-  the_api = &api;
-  the_ep_api = api.GetEpApi();
+  std::istringstream(runtime_version) >> current().version.first >> dot >> current().version.second;
+  current().api = &api;
+  current().ep_api = api.GetEpApi();
 }
 
-const OrtApi& api() { return *the_api; }
-const OrtEpApi& ep_api() { return *the_ep_api; }
-bool runtime_is_at_least(int minor) { return the_version >= std::pair(1, minor); }
+const OrtApi& api() { return *current().api; }
+const OrtEpApi& ep_api() { return *current().ep_api; }
+bool runtime_is_at_least(int minor) { return current().version >= std::pair(1, minor); }
 
 void check(OrtStatus* status) {
   if (const Owned<OrtStatus> error{status}) fail(api().GetErrorMessage(error.get()));

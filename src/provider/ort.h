@@ -8,10 +8,29 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "ir/dtype.h"
 
 namespace ortvk::provider {
+
+/// A copy of ONNX Runtime. A process can hold several: Python's onnxruntime and onnxruntime-genai each bring one.
+struct Runtime {
+  const OrtApi* api = nullptr;
+  const OrtEpApi* ep_api = nullptr;
+  std::pair<int, int> version;
+};
+
+/// The base of an object that has callbacks. It remembers the runtime that it was made for.
+class RuntimeBound {
+ public:
+  RuntimeBound();
+  /// Makes that runtime the calling thread's, which the functions below refer to.
+  void enter() const;
+
+ private:
+  Runtime runtime_;
+};
 
 /// Called by the entry point before anything else here.
 void set_api(const OrtApi& api, const char* runtime_version);
@@ -34,6 +53,14 @@ OrtStatus* guarded(const Body& body) noexcept {
   } catch (...) {
     return api().CreateStatus(ORT_FAIL, "unknown exception in the Vulkan provider");
   }
+}
+
+/// The same, for a callback that the runtime passes its `Object` as one of that object's bases.
+template <class Object, class Base, class Body>
+OrtStatus* guarded(Base* self, const Body& body) noexcept {
+  auto& object = *static_cast<Object*>(self);
+  object.enter();
+  return guarded([&] { body(object); });
 }
 
 /// Calls a function of the API whose last parameter receives its result.
