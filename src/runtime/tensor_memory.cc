@@ -127,7 +127,8 @@ TensorMemory::Range TensorMemory::for_writing(const void* pointer, int64_t size)
 
 void TensorMemory::upload(void* to, const void* from, int64_t size) {
   const Range range = for_writing(to, size);
-  RunScope::after_wait(range.device, range.device->queue().upload(range.slice, from), {});
+  const gpu::Ticket ticket = range.device->queue().upload(range.slice, from);
+  if (size > kMostQueuedBytes) RunScope::after_wait(range.device, ticket, {});
   if (size == 0 || size > kMostShadowBytes) return;
   const auto* bytes = static_cast<const std::byte*>(from);
   auto shadow = std::make_shared<const std::vector<std::byte>>(bytes, bytes + size);

@@ -22,6 +22,9 @@ class TensorMemory {
  public:
   /// An upload of at most this many bytes leaves a shadow on the host, until the range is written again.
   static constexpr int64_t kMostShadowBytes = 4 << 10;
+  /// An upload of at most this many bytes is never waited for: whoever reads it does so through the same queue.
+  /// IOBinding uploads an input when it is bound, before the run, which would otherwise cost a submission each.
+  static constexpr int64_t kMostQueuedBytes = 1 << 20;
 
   using Shadow = std::shared_ptr<const std::vector<std::byte>>;
 
@@ -81,7 +84,7 @@ struct TensorCopy {
 };
 
 /// Makes copies that do not depend on each other. The downloads share one wait, after which the thread's run is
-/// settled. The others are only queued inside a run, and finished outside one.
+/// settled. The others are only queued inside a run, and finished outside one unless they are small uploads.
 void copy_tensors(std::span<const TensorCopy> copies);
 
 }  // namespace ortvk::runtime
