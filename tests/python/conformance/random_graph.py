@@ -14,10 +14,12 @@ import onnxruntime as ort
 from harness import Graph
 
 FEEDS = 4
-MOST_ELEMENTS = 20_000
+MOST_ELEMENTS = 40_000
 LARGEST = 2000  # float16 holds all whole numbers up to here.
 LARGEST_ERROR = 0.1
 ROUNDING = {"float16": 2e-3, "float32": 2e-5}
+# A graph draws its extents from one of these: small, in whole vectors, across tiles, or long enough to be split.
+SIZES = [[1, 2, 3, 4, 6], [1, 2, 3, 5, 7], [1, 2, 4, 8, 16], [1, 3, 8, 32, 70], [1, 4, 33, 130], [1, 2, 3, 8, 2100]]
 
 
 class Unfit(Exception):
@@ -92,7 +94,8 @@ class RandomGraph(random.Random):
         self.values = []  # Those that later nodes may read.
         self.declines = False
         self._data = np.random.RandomState(seed)
-        self._sizes = self.choice([[1, 2, 3, 4, 6], [1, 2, 3, 4, 5, 8], [1, 2, 4, 8, 16, 33], [1, 3, 8, 32, 70]])
+        self._sizes = self.choice(SIZES)
+        self._recency = self.choice([0.5, 0.8, 0.95])
         self._floats = self.choice([[np.float32], [np.float32], [np.float16], [np.float32, np.float16]])
         sizes = [*self._sizes, 0] if self.maybe(0.4) else self._sizes
         self._symbols = [tuple(self.choices(sizes, k=FEEDS)) for _ in range(self.choice([0, 1, 2, 3]))]
@@ -141,7 +144,7 @@ class RandomGraph(random.Random):
         """A value, most often a recent one."""
         fitting = [value for value in self.values if fits(value)]
         need(fitting)
-        return fitting[-1] if self.maybe(0.6) else self.choice(fitting)
+        return fitting[-1] if self.maybe(self._recency) else self.choice(fitting)
 
     def multi(self, op_type, count, *inputs, rounds=False, gain=1, **attributes):
         """Adds a node. It `rounds` unless whole operands give exact results, and multiplies errors by `gain`."""

@@ -384,10 +384,11 @@ def declined(g):
 def random_graph(seed):
     """Gives the graph and its outputs: the last value, and some of the others."""
     g = RandomGraph(seed)
-    size = g.randint(3, 14)
+    size = g.randint(3, 20)
     # A graph that draws from only some of the moves has longer runs of related nodes.
-    left_out = {function for function in dict.fromkeys(MOVES) if g.maybe(0.4)}
-    moves = [function for function in MOVES if function not in left_out]
+    narrowness = g.choice([0.2, 0.5, 0.75])
+    left_out = {function for function in dict.fromkeys(MOVES) if g.maybe(narrowness)}
+    moves = [function for function in MOVES if function not in left_out] or MOVES
     for attempt in range(300):
         try:
             y = (g.choice(moves) if g.values and attempt % 40 else new_input)(g)
@@ -398,7 +399,7 @@ def random_graph(seed):
             g.values.append(y)
         if len(g.values) > size:
             break
-    share = g.choice([0, 0.2, 0.5])
+    share = g.choice([0, 0, 0.1, 0.4])
     read = {name for node in g.graph.body().node for name in node.input}
     outputs = [y for y in g.values if y.name not in read or y is g.values[-1] or g.maybe(share)]
     return g, list({y.name: y for y in outputs}.values())

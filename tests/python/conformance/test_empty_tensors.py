@@ -1,42 +1,17 @@
 """Zero-size tensors through every standard operator: ONNX's node tests, with one axis emptied for one run."""
 
-import collections
 import contextlib
-import functools
 import warnings
 
 import numpy as np
-import onnx
 import pytest
-from node_cases import case_names, load_case
+from node_cases import load_case
+from node_variants import cases_by_operator, with_free_extents
 from onnx.reference import ReferenceEvaluator
 
 from harness import PROVIDER_ERRORS, Session, assert_close
 
 CASES_TRIED = 6
-
-
-@functools.cache
-def cases_by_operator():
-    """Of each operator's tests that are a single node, the first few."""
-    cases = collections.defaultdict(list)
-    for name in case_names():
-        if "_expanded" not in name:
-            case = load_case(name)
-            nodes = onnx.load_from_string(case.model).graph.node
-            if len(nodes) == 1 and any(x.ndim and x.size for x in case.feed.values()):
-                cases[nodes[0].op_type].append(name)
-    return cases
-
-
-def with_free_extents(serialized):
-    model = onnx.load_from_string(serialized)
-    for value in model.graph.input:
-        for dimension in value.type.tensor_type.shape.dim:
-            dimension.Clear()
-    for value in model.graph.output:
-        value.type.tensor_type.ClearField("shape")
-    return model
 
 
 def emptied(feed):
