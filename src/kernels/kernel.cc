@@ -1,7 +1,9 @@
 #include "kernels/kernel.h"
 
 #include "ir/error.h"
+#include "kernels/append/append.h"
 #include "kernels/families.h"
+#include "kernels/projection/projection.h"
 
 namespace ortvk::kernels {
 
@@ -31,7 +33,9 @@ std::unique_ptr<Kernel> make_kernel(const Target& target) {
   if (node.is<ir::Scatter>()) return make_scatter(target);
   if (node.is<ir::Suppress>()) return make_suppress(target);
   if (node.is<ir::Rows>()) return make_rows(target);
-  if (node.is<ir::Product>()) return make_product(target);
+  if (node.is<ir::Product>()) return with_projection(target, make_product(target));
+  if (node.is<ir::Projection>()) return make_projection(target);
+  if (node.is<ir::Append>()) return make_append(target);
   if (node.is<ir::Attention>()) return make_attention(target);
   if (node.is<ir::Recurrence>()) return make_recurrence(target);
   return make_map(target);

@@ -66,6 +66,8 @@ struct Target {
   const ir::Graph& graph;
   ir::ValueId value;
   const gpu::Traits& traits;
+  /// For a reduction whose number of terms may change between replays of one plan. Its parameters lie in the table.
+  bool elastic = false;
 
   [[nodiscard]] const ir::Node& node() const { return graph[value]; }
 };

@@ -102,7 +102,7 @@ Dispatch ShaderBuilder::finish(std::string label, const ir::Size& groups, const 
   const bool repeats = !dispatch_.repeats.is(1);
   define("NARROW_COUNT", dispatch_.narrow.size() + (repeats ? 1 : 0));
   define("PASS", repeats ? "parameters.narrow[NARROW_COUNT - 1]" : "0");
-  define("PUSH_CONSTANT_BYTES", gpu::kPushConstantBytes);
+  define("PUSH_CONSTANT_BYTES", target_.elastic ? 0 : gpu::kPushConstantBytes);
   define("UNROLLING", traits.unrolls_loops ? "unroll" : "dont_unroll");
   define("USES_FLOAT64", uses_float64_);
   define("KEEPS_FLOAT_SPECIALS", traits.keeps_float_specials);

@@ -3,6 +3,7 @@
 namespace ortvk::passes {
 
 void optimize(ir::Graph& graph, const Settings& settings) {
+  spell_wide_attention(graph, settings);
   choose_layouts(graph);
   recognize_rows(graph);
   recognize_attention(graph, settings);
@@ -10,6 +11,7 @@ void optimize(ir::Graph& graph, const Settings& settings) {
   place_outputs(graph);
   choose_precision(graph, settings);
   pack_weights(graph);
+  join_projections(graph, settings);
 }
 
 }  // namespace ortvk::passes

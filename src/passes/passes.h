@@ -17,6 +17,9 @@ struct Settings {
 /// Afterwards each output is a computed node of its own.
 void optimize(ir::Graph& graph, const Settings& settings);
 
+/// Turns each attention that the device's kernels cannot take into products and a softmax.
+void spell_wide_attention(ir::Graph& graph, const Settings& settings);
+
 /// Folds views into their readers, and stores each map and reduction in the order in which its data arrives. This is
 /// how the transposes around convolutions cancel, and channels stay last between them.
 void choose_layouts(ir::Graph& graph);
@@ -35,6 +38,9 @@ void choose_precision(ir::Graph& graph, const Settings& settings);
 
 /// Gives each product's weights the one layout that its kernels read.
 void pack_weights(ir::Graph& graph);
+
+/// Joins a product of a few rows with the norm before it, and with the other half of a gated unit.
+void join_projections(ir::Graph& graph, const Settings& settings);
 
 /// Lets a node write straight to the output that only reshapes it, and copies outputs that no node of their own writes.
 void place_outputs(ir::Graph& graph);

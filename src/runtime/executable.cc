@@ -7,9 +7,7 @@
 #include <utility>
 
 #include "ops/operator.h"
-#include "runtime/frame.h"
-#include "runtime/program.h"
-#include "runtime/run_scope.h"
+#include "runtime/boundary.h"
 
 namespace ortvk::runtime {
 namespace {
@@ -55,7 +53,8 @@ class Executable::State {
     if (!inputs) return;
     Frame frame(context_, weights_, *inputs);
     try {
-      bind(first_entry_, first_key_, frame);
+      Bound bound = bind(first_entry_, first_key_, frame);
+      plan_for(bound, std::vector(bound.program->extensions().size(), kernels::Appending::kApart));
     } catch (const NoData&) {
       return;  // A shape depends on an input's elements, which the first run brings.
     } catch (const gpu::OutOfMemory&) {
@@ -102,8 +101,8 @@ class Executable::State {
     std::shared_ptr<Program> program;
   };
   struct Bound {
-    std::shared_ptr<const Program> program;
-    std::shared_ptr<Replayer> replayer;
+    std::shared_ptr<Program> program;
+    ir::Evaluator sizes;
   };
 
   Bound bind(const ops::Entry& entry, const ir::Hash& key, Frame& frame) {
@@ -120,8 +119,7 @@ class Executable::State {
       sizes = programs_.front().program->admit(frame);
     }
     if (!sizes) fail("internal error: a program does not admit the run that it was compiled for");
-    const std::shared_ptr<Program>& program = programs_.front().program;
-    return {program, program->plan_for(context_, *sizes)};
+    return {programs_.front().program, *std::move(sizes)};
   }
 
   /// Gathers the dispatches of a run's segments, as each finishes.
@@ -134,40 +132,16 @@ class Executable::State {
     };
   }
 
-  void run_segment(const Bound& bound, Frame& frame, const Replayer::ProfileSink& profile,
-                   const OutputAllocator& allocate) const {
-    const Plan& plan = bound.replayer->plan();
-    const size_t input_count = plan.reads_input.size();
-    std::vector<gpu::Slice> boundary(input_count);
-    std::vector<std::pair<Tensor, gpu::Slice>> detours;
-    for (size_t i = 0; i < plan.output_shapes.size(); ++i) {
-      Tensor output = allocate(i, plan.output_shapes[i]);
-      const int64_t bytes = bytes_of(output);
-      if (bytes == 0 || is_aligned_on_device(output)) {
-        boundary.push_back(bytes == 0 ? gpu::Slice() : output.device);
-      } else {
-        boundary.push_back(whole(context_.device->allocate(bytes)));
-        detours.emplace_back(std::move(output), boundary.back());
-      }
-    }
-    for (size_t i = 0; i < input_count; ++i) {
-      if (!plan.reads_input[i]) continue;
-      boundary[i] = frame.on_device(bound.program->segment().inputs[i].slot, std::span(boundary).subspan(input_count));
-    }
-    bound.replayer->replay(context_, boundary, profile);
+  std::shared_ptr<Replayer> plan_for(Bound& bound, std::span<const kernels::Appending> ways) {
+    const std::scoped_lock lock(mutex_);
+    return bound.program->plan_for(context_, bound.sizes, ways);
+  }
 
-    gpu::Queue& queue = context_.device->queue();
-    std::vector<gpu::Download> downloads;
-    for (const auto& [output, written] : detours) {
-      if (output.device.buffer) {
-        RunScope::after_wait(context_.device, queue.copy(output.device, written), {});
-      } else {
-        downloads.push_back({written, output.host});
-      }
-    }
-    if (downloads.empty()) return;
-    queue.download(downloads, RunScope::spins());
-    RunScope::settle();
+  void run_segment(Bound& bound, Frame& frame, const Replayer::ProfileSink& profile, const OutputAllocator& allocate) {
+    Boundary boundary(context_, *bound.program, frame, bound.sizes, allocate);
+    const std::shared_ptr<Replayer> replayer = plan_for(bound, boundary.ways());
+    replayer->replay(context_, boundary.place(replayer->plan(), mirrors_), bound.sizes, profile);
+    boundary.deliver();
   }
 
   Context context_;
@@ -178,6 +152,7 @@ class Executable::State {
   ir::Hash first_key_;
   size_t number_;
   std::vector<std::string> output_names_;
+  Mirrors mirrors_{context_.options.mirror_caches};
   std::atomic<int64_t> runs_ = 0;
   std::list<Compiled> programs_;  ///< The latest first.
 };

@@ -20,9 +20,10 @@ struct DebugOptions {
 
 struct Options {
   gpu::Traits traits;  ///< The device's own, less what `disable_metacommands` and `debug` mask, with `fusion` applied.
-  bool half_precision = false;          ///< `precision=fp16`.
-  bool keep_scratch = true;             ///< False releases scratch memory after each run.
-  bool spin = false;                    ///< Poll for the whole of every wait, not only for short ones.
+  bool half_precision = false;  ///< `precision=fp16`.
+  bool keep_scratch = true;     ///< False releases scratch memory after each run.
+  bool mirror_caches = false;   ///< The caller never writes to a cache in host memory, so the device may keep a copy.
+  bool spin = false;            ///< Poll for the whole of every wait, not only for short ones.
   std::filesystem::path cache_dir;      ///< Empty turns the cache off.
   std::optional<int64_t> memory_limit;  ///< Bytes of device memory.
   std::filesystem::path report_path;    ///< Empty for no report and no profiling.

@@ -17,8 +17,9 @@ constexpr int kFurthestAhead = 2;
 /// changes hands only from one wave to the next, so reusing it never costs a barrier.
 class Planner {
  public:
-  Planner(const Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes)
-      : graph_(schedule.graph()), sizes_(sizes), tensors_(graph_.size()) {
+  Planner(const Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
+          std::span<const kernels::Appending> ways)
+      : graph_(schedule.graph()), elastic_(schedule.key().elastic), sizes_(sizes), tensors_(graph_.size()) {
     plan_.reads_input.resize(input_count);
     for (const ir::ValueId value : schedule.order()) {
       const ir::Node& node = graph_[value];
@@ -36,8 +37,10 @@ class Planner {
     for (const auto& output : graph_.outputs) {
       Region& region = tensor(output.value).region;
       region.kind = Region::Kind::kBoundary;
-      region.index = input_count + plan_.output_shapes.size();
-      plan_.output_shapes.push_back(sizes.evaluate(output.shape));
+      region.index = input_count + plan_.output_count++;
+    }
+    for (size_t i = 0; i < ways.size(); ++i) {
+      if (ways[i] != kernels::Appending::kApart) bases_[schedule.extensions()[i].value] = schedule.extensions()[i].base;
     }
   }
 
@@ -45,6 +48,7 @@ class Planner {
     const kernels::Variant& variant = launch.ready->variant;
     const size_t workspace = tensors_.size();
     tensors_.push_back({{.kind = Region::Kind::kScratch, .bytes = sizes_.evaluate(variant.workspace_bytes)}});
+    if (bases_.contains(launch.value)) tensors_.back().region = tensor(launch.value).region;
     for (size_t i = 0; i < variant.dispatches.size(); ++i) {
       const kernels::Dispatch& dispatch = variant.dispatches[i];
       for (int64_t pass = 0; pass < sizes_.evaluate(dispatch.repeats); ++pass) {
@@ -54,6 +58,7 @@ class Planner {
              .pipeline = launch.ready->pipelines[i],
              .groups = sizes_.evaluate(dispatch.groups),
              .scalars = dispatch.scalars(sizes_, pass),
+             .elastic = elastic_.contains(launch.value),
              .flops = flops},
             workspace);
       }
@@ -76,6 +81,7 @@ class Planner {
                                                                                  : tensors_[pending.tensors[i]].region);
         region.written = use.written;
         const auto bytes = static_cast<double>(region.bytes);
+        if (use.value < 0 && region.kind == Region::Kind::kBoundary) continue;
         step.bytes += use.value < 0 ? bytes : std::min(bytes, touched * bits(graph_[use.value].type) / 8);
       }
     }
@@ -97,11 +103,16 @@ class Planner {
 
   Tensor& tensor(ir::ValueId value) { return tensors_[static_cast<size_t>(value)]; }
 
+  /// An output that is appended to in place is the same tensor as its input, so it waits for that one's readers.
+  [[nodiscard]] size_t home_of(ir::ValueId value) const {
+    const auto base = bases_.find(value);
+    return static_cast<size_t>(base == bases_.end() ? value : base->second);
+  }
+
   void add(Step step, size_t workspace) {
     Pending pending{std::move(step), {}, std::max(last_wave_ - kFurthestAhead, 0)};
     for (const kernels::BufferUse& use : pending.step.dispatch->buffers) {
-      pending.tensors.push_back(use.value == kernels::kWorkspace ? workspace
-                                                                 : static_cast<size_t>(std::max(use.value, 0)));
+      pending.tensors.push_back(use.value == kernels::kWorkspace ? workspace : home_of(std::max(use.value, 0)));
       if (use.value == kernels::kStatus) continue;
       const Tensor& used = tensors_[pending.tensors.back()];
       pending.wave = std::max(pending.wave, (use.written ? used.last_use : used.last_write) + 1);
@@ -113,8 +124,11 @@ class Planner {
 
   /// The most elements that a node can read of one tensor: a gather reads far fewer than its table has.
   double visits(ir::ValueId value) {
+    ir::Shape domain = graph_[value].domain();
+    const auto* append = std::get_if<ir::Append>(&graph_[value].op);
+    if (bases_.contains(value)) domain[append->axis] = append->count;
     double count = 1;
-    for (const ir::Size& extent : graph_[value].domain()) count *= static_cast<double>(sizes_.evaluate(extent));
+    for (const ir::Size& extent : domain) count *= static_cast<double>(sizes_.evaluate(extent));
     return count;
   }
 
@@ -146,7 +160,9 @@ class Planner {
   }
 
   const ir::Graph& graph_;
+  const std::set<ir::ValueId>& elastic_;
   ir::Evaluator& sizes_;
+  std::map<ir::ValueId, ir::ValueId> bases_;  ///< Of the appends that are in place.
   Plan plan_;
   std::vector<Tensor> tensors_;  ///< The graph's values, then the workspaces.
   std::vector<Pending> pending_;
@@ -156,9 +172,9 @@ class Planner {
 }  // namespace
 
 Plan make_plan(Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
-               gpu::Device& device, const Options& options) {
-  Planner planner(schedule, input_count, weights, sizes);
-  for (const Launch& launch : schedule.launches(sizes, device)) planner.add(launch);
+               std::span<const kernels::Appending> ways, gpu::Device& device, const Options& options) {
+  Planner planner(schedule, input_count, weights, sizes, ways);
+  for (const Launch& launch : schedule.launches(sizes, ways, device)) planner.add(launch);
   Plan plan = planner.finish(options.traits.max_allocation);
 
   int barriers = 0;

@@ -30,6 +30,7 @@ struct Step {
   std::vector<Region> regions;
   std::vector<uint32_t> scalars;
   bool barrier = false;  ///< Before it.
+  bool elastic = false;  ///< Whether each replay works out the scalars anew.
   double flops = 0;
   double bytes = 0;  ///< That it must move at least.
 };
@@ -38,15 +39,17 @@ struct Step {
 struct Plan {
   std::vector<Step> steps;
   std::vector<int64_t> scratch_bytes;  ///< For each block.
-  std::vector<std::vector<int64_t>> output_shapes;
+  size_t output_count = 0;
   std::vector<bool> reads_input;  ///< False for an input of which only the host needs anything.
   bool can_fail = false;          ///< Whether a shader may set the status word.
 };
 
 using WeightBuffers = std::map<ir::ValueId, std::shared_ptr<gpu::Buffer>>;
 
+/// `ways` has one for each of the schedule's extensions, or none if all lie apart. An output that is not apart lies at
+/// its input's place in the boundary, and its own place is that of its journal.
 Plan make_plan(Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
-               gpu::Device& device, const Options& options);
+               std::span<const kernels::Appending> ways, gpu::Device& device, const Options& options);
 
 /// Fails if two steps with no barrier between them touch the same bytes and one writes. It knows only the steps'
 /// regions, and nothing of how they were scheduled or placed.

@@ -5,7 +5,6 @@
 #include <numeric>
 #include <utility>
 
-#include "ir/rewrite.h"
 #include "ir/trace.h"
 #include "passes/passes.h"
 
@@ -13,20 +12,6 @@ namespace ortvk::runtime {
 namespace {
 
 constexpr size_t kMostPlans = 128;
-
-std::vector<bool> symbols_of_work(const Schedule& schedule, size_t count) {
-  std::vector<bool> used(count);
-  const auto mark_all = [&](const ir::Shape& shape) {
-    for (const ir::Size& extent : shape) ir::mark_symbols(value_of(extent), used);
-  };
-  for (const ir::ValueId value : schedule.order()) {
-    const ir::Node& node = schedule.graph()[value];
-    mark_all(node.domain());
-    for (const ir::Expr* expr : node.expressions()) ir::mark_symbols(*expr, used);
-  }
-  for (const auto& output : schedule.graph().outputs) mark_all(output.shape);
-  return used;
-}
 
 }  // namespace
 
@@ -48,8 +33,7 @@ Program::Program(const Context& context, const ops::Model& model, const ops::Ent
     for (const ir::Expr& guard : guards_) text += cat("guard ", guard, "\n");
     std::fputs(text.c_str(), stderr);
   }
-  schedule_ = std::make_shared<Schedule>(std::move(graph), options);
-  shapes_plan_ = symbols_of_work(*schedule_, segment_.symbols.size());
+  schedule_ = std::make_shared<Schedule>(std::move(graph), options, segment_.symbols.size());
   context.report->count(Counter::kCompiles);
 }
 
@@ -81,16 +65,19 @@ std::optional<ir::Evaluator> Program::admit(ops::Environment& environment) const
   return sizes;
 }
 
-std::shared_ptr<Replayer> Program::plan_for(const Context& context, ir::Evaluator& sizes) {
+std::shared_ptr<Replayer> Program::plan_for(const Context& context, ir::Evaluator& sizes,
+                                            std::span<const kernels::Appending> ways) {
+  const std::vector<bool>& binds = schedule_->key().binds;
   Key key;
-  for (size_t i = 0; i < shapes_plan_.size(); ++i) {
-    if (shapes_plan_[i]) key.push_back(sizes.symbols()[i]);
+  for (size_t i = 0; i < binds.size(); ++i) {
+    if (binds[i]) key.push_back(sizes.symbols()[i]);
   }
+  for (const kernels::Appending way : ways) key.push_back(static_cast<int64_t>(way));
   if (const auto known = plans_.find(key); known != plans_.end()) {
     recent_.splice(recent_.begin(), recent_, known->second);
     return recent_.front().second;
   }
-  Plan plan = make_plan(*schedule_, segment_.inputs.size(), *weights_, sizes, *context.device, context.options);
+  Plan plan = make_plan(*schedule_, segment_.inputs.size(), *weights_, sizes, ways, *context.device, context.options);
   context.report->count(Counter::kPlans);
   context.report->note_scratch(std::accumulate(plan.scratch_bytes.begin(), plan.scratch_bytes.end(), int64_t{0}));
   if (recent_.size() == kMostPlans) {

@@ -22,18 +22,20 @@ class Program {
 
   /// The run's symbols, if this program is right for it.
   std::optional<ir::Evaluator> admit(ops::Environment& environment) const;
-  std::shared_ptr<Replayer> plan_for(const Context& context, ir::Evaluator& sizes);
+  /// `ways` has one for each extension.
+  std::shared_ptr<Replayer> plan_for(const Context& context, ir::Evaluator& sizes,
+                                     std::span<const kernels::Appending> ways);
 
   /// Without its graph, which `graph` gives.
   [[nodiscard]] const ops::Segment& segment() const { return segment_; }
   [[nodiscard]] const ir::Graph& graph() const { return schedule_->graph(); }
+  [[nodiscard]] const std::vector<Extension>& extensions() const { return schedule_->extensions(); }
 
  private:
   using Key = std::vector<int64_t>;
 
   ops::Segment segment_;
   std::vector<ir::Expr> guards_;
-  std::vector<bool> shapes_plan_;  ///< For each symbol, whether the device's work depends on it.
   std::shared_ptr<const WeightBuffers> weights_;
   std::shared_ptr<Schedule> schedule_;
   std::list<std::pair<Key, std::shared_ptr<Replayer>>> recent_;  ///< The latest first.

@@ -18,7 +18,7 @@ constexpr uint32_t kPoison = 0xFFFFFFFFU;
 constexpr double kFlopsPerByte = 10;
 
 size_t parameter_words(const Step& step) { return step.regions.size() + (step.scalars.size() + 1) / 2; }
-bool spills(const Step& step) { return parameter_words(step) * kWord > gpu::kPushConstantBytes; }
+bool spills(const Step& step) { return step.elastic || parameter_words(step) * kWord > gpu::kPushConstantBytes; }
 
 std::array<uint32_t, 3> grid_of(int64_t groups, int64_t limit) {
   const int64_t rows = std::max<int64_t>((groups + limit - 1) / limit, 1);
@@ -61,7 +61,8 @@ struct Replayer::Flight {
 
 void Replayer::record(const Context& context, Instance& instance, const Scratch& scratch, bool timestamps) const {
   instance.recording.reset();
-  size_t spill = kFirstAddress + plan_.reads_input.size() + plan_.output_shapes.size();
+  instance.elastic.clear();
+  size_t spill = kFirstAddress + plan_.reads_input.size() + plan_.output_count;
   if (!instance.table) {
     size_t words = spill;
     for (const Step& step : plan_.steps) words += spills(step) ? parameter_words(step) : 0;
@@ -85,6 +86,7 @@ void Replayer::record(const Context& context, Instance& instance, const Scratch&
       std::memcpy(instance.table->mapped() + spill * kWord, words.data(), words.size() * sizeof(uint32_t));
       const auto halves = split(instance.table->address() + spill * kWord);
       words.assign(halves.begin(), halves.end());
+      if (step.elastic) instance.elastic.emplace_back(&step, spill + step.regions.size());
       spill += parameter_words(step);
     }
     commands.push_back({step.pipeline, grid_of(step.groups, context.options.traits.max_groups), std::move(words),
@@ -95,7 +97,19 @@ void Replayer::record(const Context& context, Instance& instance, const Scratch&
   context.report->count(Counter::kRecordings);
 }
 
-void Replayer::replay(const Context& context, std::span<const gpu::Slice> boundary, const ProfileSink& profile) {
+void Replayer::write_elastic(const Instance& instance, ir::Evaluator& sizes) const {
+  const ir::Graph& graph = schedule_->graph();
+  for (const auto& [step, word] : instance.elastic) {
+    for (const kernels::BufferUse& use : step->dispatch->buffers) {
+      if (use.value >= 0) count_elements(graph, use.value, sizes);
+    }
+    const std::vector<uint32_t> scalars = step->dispatch->scalars(sizes, 0);
+    std::copy(scalars.begin(), scalars.end(), reinterpret_cast<uint32_t*>(instance.table->mapped() + word * kWord));
+  }
+}
+
+void Replayer::replay(const Context& context, std::span<const gpu::Slice> boundary, ir::Evaluator& sizes,
+                      const ProfileSink& profile) {
   if (plan_.steps.empty()) {
     if (profile) profile({});
     return;
@@ -123,6 +137,7 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
     if (slice.buffer) touched.push_back(slice.buffer);
   }
   std::memcpy(instance.table->mapped(), head.data(), head.size() * kWord);
+  write_elastic(instance, sizes);
 
   gpu::Queue& queue = context.device->queue();
   for (size_t i = 0; i < plan_.scratch_bytes.size() && context.options.debug.poison; ++i) {

@@ -25,7 +25,8 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
 
   /// Queues one run over the inputs followed by the outputs. A failed requirement is raised by the thread's next wait,
   /// where `profile`, if there is one, is called too.
-  void replay(const Context& context, std::span<const gpu::Slice> boundary, const ProfileSink& profile);
+  void replay(const Context& context, std::span<const gpu::Slice> boundary, ir::Evaluator& sizes,
+              const ProfileSink& profile);
 
  private:
   /// A recording, with the table and the scratch memory whose addresses it holds.
@@ -33,10 +34,12 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
     std::shared_ptr<gpu::Buffer> table;
     std::shared_ptr<gpu::Recording> recording;
     uint64_t scratch_id = 0;
+    std::vector<std::pair<const Step*, size_t>> elastic;  ///< With the table's word at which each one's scalars start.
   };
   struct Flight;
 
   void record(const Context& context, Instance& instance, const Scratch& scratch, bool timestamps) const;
+  void write_elastic(const Instance& instance, ir::Evaluator& sizes) const;
   [[nodiscard]] std::vector<DispatchRecord> describe(const std::vector<double>& times) const;
 
   Plan plan_;

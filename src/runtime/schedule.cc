@@ -25,21 +25,29 @@ int64_t count_elements(const ir::Graph& graph, ir::ValueId value, ir::Evaluator&
   return count;
 }
 
-Schedule::Schedule(ir::Graph graph, const Options& options)
-    : graph_(std::move(graph)), options_(options), order_(graph_.order()) {
+Schedule::Schedule(ir::Graph graph, const Options& options, size_t symbol_count)
+    : graph_(std::move(graph)),
+      options_(options),
+      order_(order_with_appends_last(graph_)),
+      extensions_(find_extensions(graph_, order_)),
+      key_(graph_, order_, symbol_count) {
   for (const ir::ValueId value : order_) {
     if (graph_[value].is_computed()) entries_.push_back({value, nullptr, {}});
   }
 }
 
-std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, gpu::Device& device) {
+std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const kernels::Appending> ways,
+                                       gpu::Device& device) {
+  std::map<ir::ValueId, int> given;
+  for (size_t i = 0; i < ways.size(); ++i) given[extensions_[i].value] = static_cast<int>(ways[i]);
   std::vector<Launch> launches;
   std::vector<ReadyVariant*> unbuilt;
   std::vector<gpu::ShaderSource> sources;
   for (Entry& entry : entries_) {
     if (count_elements(graph_, entry.value, sizes) == 0) continue;
-    if (!entry.kernel) entry.kernel = kernels::make_kernel({graph_, entry.value, options_.traits});
-    const int choice = entry.kernel->choose(sizes);
+    if (!entry.kernel)
+      entry.kernel = kernels::make_kernel({graph_, entry.value, options_.traits, key_.elastic.contains(entry.value)});
+    const int choice = given.contains(entry.value) ? given[entry.value] : entry.kernel->choose(sizes);
     ReadyVariant& ready = entry.variants[choice];
     if (ready.pipelines.empty()) {
       ready.variant = entry.kernel->build(choice);

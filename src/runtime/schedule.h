@@ -3,12 +3,16 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "gpu/device.h"
 #include "ir/graph.h"
+#include "kernels/append/append.h"
 #include "kernels/kernel.h"
+#include "runtime/appends.h"
 #include "runtime/options.h"
+#include "runtime/plan_key.h"
 
 namespace ortvk::runtime {
 
@@ -27,16 +31,19 @@ struct Launch {
 /// Not thread-safe.
 class Schedule {
  public:
-  Schedule(ir::Graph graph, const Options& options);
+  Schedule(ir::Graph graph, const Options& options, size_t symbol_count = 0);
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
   ~Schedule() = default;
 
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] const std::vector<ir::ValueId>& order() const { return order_; }
+  [[nodiscard]] const std::vector<Extension>& extensions() const { return extensions_; }
+  [[nodiscard]] const PlanKey& key() const { return key_; }
 
   /// Chooses a variant for each node that is not empty, and builds the missing pipelines, all at once.
-  std::vector<Launch> launches(ir::Evaluator& sizes, gpu::Device& device);
+  /// `ways` has one for each extension, or none if all lie apart.
+  std::vector<Launch> launches(ir::Evaluator& sizes, std::span<const kernels::Appending> ways, gpu::Device& device);
 
  private:
   struct Entry {
@@ -48,6 +55,8 @@ class Schedule {
   ir::Graph graph_;
   Options options_;
   std::vector<ir::ValueId> order_;
+  std::vector<Extension> extensions_;
+  PlanKey key_;
   std::vector<Entry> entries_;
 };
 

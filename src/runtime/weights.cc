@@ -5,7 +5,6 @@
 
 #include "gpu/hash.h"
 #include "ir/error.h"
-#include "passes/constants.h"
 #include "runtime/replay.h"
 #include "runtime/run_scope.h"
 
@@ -14,6 +13,7 @@ namespace {
 
 /// Weights up to this size are mostly shapes and scalars. They stay on the host, and go to the device when needed.
 constexpr size_t kSmallBytes = 256;
+constexpr int64_t kBatchBytes = 64 << 20;
 
 }  // namespace
 
@@ -86,7 +86,7 @@ std::vector<std::shared_ptr<gpu::Buffer>> Weights::compute(ir::Graph graph) {
   const auto sources = std::make_shared<const WeightBuffers>(buffers_of(graph));
   const auto schedule = std::make_shared<Schedule>(std::move(graph), quiet.options);
   ir::Evaluator sizes;
-  Plan plan = make_plan(*schedule, 0, *sources, sizes, *quiet.device, quiet.options);
+  Plan plan = make_plan(*schedule, 0, *sources, sizes, {}, *quiet.device, quiet.options);
 
   std::vector<std::shared_ptr<gpu::Buffer>> results;
   std::vector<gpu::Slice> slices;
@@ -95,41 +95,59 @@ std::vector<std::shared_ptr<gpu::Buffer>> Weights::compute(ir::Graph graph) {
     results.push_back(quiet.device->allocate(byte_size(schedule->graph()[output.value].type, elements)));
     slices.push_back(whole(results.back()));
   }
-  std::make_shared<Replayer>(std::move(plan), schedule, sources)->replay(quiet, slices, {});
+  std::make_shared<Replayer>(std::move(plan), schedule, sources)->replay(quiet, slices, sizes, {});
   RunScope::settle();
   return results;
 }
 
 WeightBuffers Weights::fold(ir::Graph& graph) {
   const std::vector<passes::Foldable> foldable = passes::find_foldable(graph);
-  std::vector<passes::Foldable> missing;
+  const ir::Graph unfolded = graph;
+  for (const auto& [value, key] : foldable) graph[value] = {graph[value].type, graph[value].shape, ir::Constant{key}};
+  ir::HashSet in_use;
+  for (const ir::ValueId value : graph.order()) {
+    if (const auto* constant = std::get_if<ir::Constant>(&graph[value].op)) in_use.insert(constant->key);
+  }
+
+  // In batches, after each of which the originals go, so that packing never holds much of a model twice.
+  std::vector<passes::Foldable> batch;
+  int64_t batch_bytes = 0;
   ir::HashSet planned;
   for (const passes::Foldable& candidate : foldable) {
-    if (!entries_.contains(candidate.key) && planned.insert(candidate.key).second) missing.push_back(candidate);
+    if (entries_.contains(candidate.key) || !planned.insert(candidate.key).second) continue;
+    batch.push_back(candidate);
+    batch_bytes += byte_size(graph[candidate.value].type, ir::product(graph[candidate.value].shape).offset());
+    if (batch_bytes < kBatchBytes) continue;
+    fold_batch(unfolded, std::exchange(batch, {}));
+    batch_bytes = 0;
+    drop_packed(graph, in_use);
+    context_.device->trim();
   }
-  if (!missing.empty()) {
-    std::vector<ir::ValueId> roots;
-    for (const passes::Foldable& candidate : missing) roots.push_back(candidate.value);
-    const auto buffers = compute(passes::extract(graph, roots));
-    for (size_t i = 0; i < missing.size(); ++i) {
-      Entry& entry = entries_[missing[i].key];
-      entry.bytes = buffers[i]->size();
-      hold(entry, buffers[i]);
-    }
-  }
-  for (const auto& [value, key] : foldable) graph[value] = {graph[value].type, graph[value].shape, ir::Constant{key}};
+  if (!batch.empty()) fold_batch(unfolded, batch);
   WeightBuffers needed = buffers_of(graph);
-  drop_packed(graph, needed);
-  if (!missing.empty()) context_.device->trim();
+  drop_packed(graph, in_use);
+  if (!batch.empty()) context_.device->trim();
   return needed;
 }
 
-void Weights::drop_packed(const ir::Graph& graph, const WeightBuffers& needed) {
-  ir::HashSet in_use;
-  for (const auto& [value, buffer] : needed) in_use.insert(std::get<ir::Constant>(graph[value].op).key);
+void Weights::fold_batch(const ir::Graph& graph, std::span<const passes::Foldable> batch) {
+  std::vector<ir::ValueId> roots;
+  for (const passes::Foldable& candidate : batch) roots.push_back(candidate.value);
+  const auto buffers = compute(passes::extract(graph, roots));
+  for (size_t i = 0; i < batch.size(); ++i) {
+    Entry& entry = entries_[batch[i].key];
+    entry.bytes = buffers[i]->size();
+    hold(entry, buffers[i]);
+  }
+}
+
+void Weights::drop_packed(const ir::Graph& graph, const ir::HashSet& in_use) {
   for (const auto& [source, rebuilt] : graph.inverses) {
     const ir::Hash key = std::get<ir::Constant>(graph[source].op).key;
-    if (in_use.contains(key) || !needed.contains(graph[rebuilt].operands().front())) continue;
+    const auto* packed = std::get_if<ir::Constant>(&graph[graph[rebuilt].operands().front()].op);
+    if (in_use.contains(key) || packed == nullptr || !in_use.contains(packed->key) || !entries_.contains(packed->key)) {
+      continue;
+    }
     Entry& entry = entries_.at(key);
     if (!entry.recipe) entry.recipe = passes::extract(graph, {&rebuilt, 1});
     hold(entry, nullptr);

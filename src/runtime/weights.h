@@ -8,6 +8,7 @@
 
 #include "ir/graph.h"
 #include "ops/node.h"
+#include "passes/constants.h"
 #include "runtime/context.h"
 #include "runtime/plan.h"
 
@@ -43,7 +44,9 @@ class Weights {
   void hold(Entry& entry, std::shared_ptr<gpu::Buffer> buffer);
   /// Runs a graph that has no inputs and no symbols.
   std::vector<std::shared_ptr<gpu::Buffer>> compute(ir::Graph graph);
-  void drop_packed(const ir::Graph& graph, const WeightBuffers& needed);
+  void fold_batch(const ir::Graph& graph, std::span<const passes::Foldable> batch);
+  /// Lets go of the weights that are not in use, and whose packed copy is and has been computed.
+  void drop_packed(const ir::Graph& graph, const ir::HashSet& in_use);
 
   const Context& context_;
   ir::HashMap<Entry> entries_;

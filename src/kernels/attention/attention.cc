@@ -1,16 +1,12 @@
 #include <algorithm>
-#include <limits>
 #include <optional>
 
 #include "ir/error.h"
-#include "ir/rewrite.h"
-#include "kernels/body.h"
+#include "kernels/attention/bodies.h"
 #include "kernels/families.h"
-#include "kernels/indexing.h"
 
 namespace ortvk::kernels {
 
-using ir::DType;
 using ir::Expr;
 using ir::Size;
 
@@ -65,20 +61,19 @@ std::optional<Tiling> portable_tiling(const gpu::Traits& traits, int64_t feature
 
 class AttentionKernel final : public Kernel {
  public:
-  explicit AttentionKernel(const Target& target)
-      : target_(target),
-        node_(target.node()),
-        attention_(std::get<ir::Attention>(node_.op)),
-        batch_shape_(node_.shape.begin(), node_.shape.end() - 2),
-        queries_(node_.shape[batch_shape_.size()]),
-        value_features_(node_.shape.back().offset()) {
-    auto tiling = attention_.half ? matrix_tiling(target.traits, attention_.features, value_features_) : std::nullopt;
-    if (!tiling) tiling = portable_tiling(target.traits, attention_.features, value_features_);
+  explicit AttentionKernel(const Target& target) : target_(target), bodies_(target) {
+    const ir::Attention& attention = bodies_.attention();
+    const int64_t value_features = bodies_.value_features();
+    auto tiling = attention.half ? matrix_tiling(target.traits, attention.features, value_features) : std::nullopt;
+    if (!tiling) tiling = portable_tiling(target.traits, attention.features, value_features);
     if (!tiling) fail("internal error: an attention is too wide for the device");
     tiling_ = *tiling;
   }
 
-  [[nodiscard]] Variant build(int /*choice*/) const override {
+  [[nodiscard]] int choose(ir::Evaluator& sizes) const override { return choose_key_parts(target_, sizes); }
+
+  [[nodiscard]] Variant build(int key_parts) const override {
+    if (key_parts > 0) return build_split_attention(target_, key_parts);
     ShaderBuilder shader(target_, tiling_.on_matrices ? "attention_khr.comp" : "attention_portable.comp",
                          tiling_.threads);
     if (tiling_.on_matrices) {
@@ -88,89 +83,29 @@ class AttentionKernel final : public Kernel {
       shader.define("LANES", kPortableLanes);
       shader.define("OWN_QUERIES", tiling_.queries * kPortableLanes / kPortableThreads);
     }
-    const Size query_tiles = ceil_div(queries_, tiling_.queries);
-    shader.define("WIDTH", tiling_.width());
-    shader.define("SCORE_WIDTH", tiling_.score_width());
-    shader.define("TILE_QUERIES", tiling_.queries);
     shader.define("TILE_KEYS", tiling_.keys);
     shader.define("KEY_DEPTH", tiling_.key_depth);
     shader.define("VALUE_DEPTH", tiling_.value_depth);
-    shader.define("VALUE_FEATURES", value_features_);
-    shader.define("QUERIES", queries_);
-    shader.define("KEYS", attention_.keys);
-    shader.define("QUERY_TILES", query_tiles);
-    shader.define("ZERO_NAN_ROWS", attention_.zero_nan_rows);
-    write_load(shader, "query", attention_.query, queries_, tiling_.key_depth, attention_.features);
-    write_load(shader, "key", attention_.key, attention_.keys, tiling_.key_depth, attention_.features);
-    write_load(shader, "value", attention_.value, attention_.keys, tiling_.value_depth, value_features_);
-    write_score(shader);
-    write_store(shader);
+    const ir::Attention& attention = bodies_.attention();
+    const auto write_load = [&](const char* name, const Expr& operand, const Size& lines, int64_t features,
+                                int64_t depth) {
+      bodies_.write_load(shader, name, {operand, lines, features, depth, tiling_.width(), tiling_.on_matrices});
+    };
+    bodies_.write_place(shader, tiling_.queries);
+    write_load("query", attention.query, bodies_.queries(), attention.features, tiling_.key_depth);
+    write_load("key", attention.key, attention.keys, attention.features, tiling_.key_depth);
+    write_load("value", attention.value, attention.keys, bodies_.value_features(), tiling_.value_depth);
+    bodies_.write_score(shader, tiling_.score_width());
+    bodies_.write_store(shader, tiling_.width());
 
-    const Size batches = ir::product(batch_shape_);
-    const Size flops = batches * queries_ * attention_.keys * (2 * (attention_.features + value_features_));
+    const Size groups = bodies_.batches() * ceil_div(bodies_.queries(), tiling_.queries);
     const char* name = tiling_.on_matrices ? "attention.khr " : "attention.portable ";
-    return {{shader.finish(cat(name, tiling_.queries, "x", tiling_.keys), batches * query_tiles, flops)}};
+    return {{shader.finish(cat(name, tiling_.queries, "x", tiling_.keys), groups, bodies_.flops())}};
   }
 
  private:
-  [[nodiscard]] ir::Index batch_of(Body& body) const {
-    return ir::unflatten(body.index("batch", ir::product(batch_shape_)), batch_shape_);
-  }
-
-  /// An operand depends on one of the two line axes and one of the two feature axes, so both of each can be given.
-  void write_load(ShaderBuilder& shader, const char* name, const Expr& operand, const Size& lines, int64_t depth,
-                  int64_t features) const {
-    Body body(shader, name);
-    const ir::Index batch = batch_of(body);
-    const Size line = body.index("line", lines);
-    const Size first = body.index("vector", depth / tiling_.width()) * tiling_.width();
-    std::vector<Expr> elements;
-    for (int64_t lane = 0; lane < tiling_.width(); ++lane) {
-      const Size feature = first + lane;
-      const Expr element = instantiate(operand, ir::joined(batch, ir::Index{line, feature, line, feature}));
-      elements.push_back(ir::when(below(feature, features), element));
-      if (!tiling_.on_matrices) body.assign(cat("operand[", lane, "]"), elements.back());
-    }
-    if (tiling_.on_matrices) body.assign_halves("operand", std::move(elements));
-    body.finish();
-  }
-
-  void write_score(ShaderBuilder& shader) const {
-    Body body(shader, "score");
-    const ir::Index batch = batch_of(body);
-    const Size query = body.index("query", queries_);
-    const Size first = body.index("chunk", ceil_div(attention_.keys, tiling_.score_width())) * tiling_.score_width();
-    for (int64_t lane = 0; lane < tiling_.score_width(); ++lane) {
-      const std::string name = cat("scores[", lane, "]");
-      const Expr dot = body.variable(name, DType::kF32);
-      const Expr score =
-          instantiate(attention_.score, ir::joined(batch, ir::Index{query, 0, first + lane, 0}), {&dot, 1});
-      body.assign(name,
-                  ir::branch(below(first + lane, attention_.keys), score, -std::numeric_limits<double>::infinity()));
-    }
-    body.finish();
-  }
-
-  void write_store(ShaderBuilder& shader) const {
-    Body body(shader, "store");
-    const ir::Index batch = batch_of(body);
-    const Size query = body.index("query", queries_);
-    const Size first = body.index("chunk", ceil_div(Size(value_features_), tiling_.width())) * tiling_.width();
-    for (int64_t lane = 0; lane < tiling_.width(); ++lane) {
-      const ir::Index index = ir::joined(batch, ir::Index{query, first + lane});
-      const Expr total = body.variable(cat("totals[", lane, "]"), DType::kF32);
-      body.store(target_.value, ir::flatten(index, node_.shape), epilogue(target_, index, total),
-                 below(first + lane, value_features_));
-    }
-    body.finish();
-  }
-
   Target target_;
-  const ir::Node& node_;
-  const ir::Attention& attention_;
-  ir::Shape batch_shape_;
-  Size queries_;
-  int64_t value_features_;
+  AttentionBodies bodies_;
   Tiling tiling_;
 };
 

@@ -25,6 +25,7 @@ shared uvec4 tiles[max(kStartOfStrips + THREADS / SUBGROUP_SIZE * kStripSize, TI
 
 float greatest = -INFINITY;
 float weight_sum = 0.0;
+ivec2 range;
 
 int strip() { return kStartOfStrips + int(gl_SubgroupID) * kStripSize; }
 int own_row() { return modulo(int(gl_SubgroupInvocationID), MATRIX_M); }
@@ -69,7 +70,7 @@ void compute_weights(int first_key) {
   UNROLL(c, kOwnChunks) {
     const int chunk = c * kLanes + own_lane();
     read_chunk(chunk, scores[c]);
-    score(own_line(), quotient(first_key, 8) + chunk, scores[c]);
+    score(own_line(), range, quotient(first_key, 8) + chunk, scores[c]);
     UNROLL(i, 8) greater = max(greater, scores[c][i]);
   }
   [[unroll]] for (int span = MATRIX_M; span < SUBGROUP_SIZE; span *= 2) {
@@ -122,28 +123,29 @@ void store_totals(SUMS sums) {
     UNROLL(c, kOwnChunks) {
       float totals[8];
       read_chunk(c * kLanes + own_lane(), totals);
-      store(own_line(), first * (MATRIX_N / 8) + c * kLanes + own_lane(), totals, weight_sum);
+      store(own_line(), first * (MATRIX_N / 8) + c * kLanes + own_lane(), totals, greatest, weight_sum);
     }
   }
 }
 
 void main() {
   if (!enter()) return;
-  find_place();
+  find_place(group_index());
+  range = range_of(own_line());
   uvec4 fetched_keys[SHARE_OF(TILE_KEYS, KEY_DEPTH / 8)];
   uvec4 fetched_values[SHARE_OF(TILE_KEYS, VALUE_DEPTH / 8)];
-  if (KEYS > 0) { FETCH(0) }
+  if (first_tile() < end_key) { FETCH(first_tile()) }
   QUERY_MATRICES queries;
   load_queries(queries);
   SUMS sums;
   UNROLL(j, VALUE_DEPTH / MATRIX_N) sums[j] = MatrixC(0.0);
 
-  [[dont_unroll]] for (int first_key = 0; first_key < KEYS; first_key += TILE_KEYS) {
+  [[dont_unroll]] for (int first_key = first_tile(); first_key < end_key; first_key += TILE_KEYS) {
     barrier();
     FOR_SHARE(TILE_KEYS, KEY_DEPTH / 8, tiles[line * kKeyPitch + vector] = fetched_keys[slot])
     FOR_SHARE(TILE_KEYS, VALUE_DEPTH / 8, tiles[kStartOfValues + line * kValuePitch + vector] = fetched_values[slot])
     barrier();
-    if (first_key + TILE_KEYS < KEYS) { FETCH(first_key + TILE_KEYS) }
+    if (first_key + TILE_KEYS < end_key) { FETCH(first_key + TILE_KEYS) }
     compute_dots(queries);
     subgroupBarrier();
     compute_weights(first_key);

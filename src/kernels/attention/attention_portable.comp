@@ -21,7 +21,7 @@ shared vec4 weights[TILE_QUERIES][TILE_KEYS / 4];
 int own_lane() { return modulo(thread_index(), LANES); }
 int own_line(int q) { return quotient(thread_index(), LANES) * OWN_QUERIES + q; }
 
-void compute_weights(int first_key, inout SUMS sums, inout float greatest[OWN_QUERIES],
+void compute_weights(int first_key, ivec2 ranges[OWN_QUERIES], inout SUMS sums, inout float greatest[OWN_QUERIES],
                      inout float weight_sums[OWN_QUERIES]) {
   float dots[OWN_QUERIES][kOwnKeys];
   UNROLL(q, OWN_QUERIES) UNROLL(k, kOwnKeys) dots[q][k] = 0.0;
@@ -37,7 +37,7 @@ void compute_weights(int first_key, inout SUMS sums, inout float greatest[OWN_QU
     float greater = greatest[q];
     UNROLL(k, kOwnKeys) {
       float one[1] = {dots[q][k]};
-      score(own_line(q), first_key + k * LANES + own_lane(), one);
+      score(own_line(q), ranges[q], first_key + k * LANES + own_lane(), one);
       dots[q][k] = one[0];
       greater = max(greater, one[0]);
     }
@@ -69,23 +69,25 @@ void add_values(inout SUMS sums) {
 
 void main() {
   if (!enter()) return;
-  find_place();
+  find_place(group_index());
   FOR_SHARE(TILE_QUERIES, kKeyVectors, queries[line][vector] = query_at(line, vector))
   SUMS sums;
   float greatest[OWN_QUERIES];
   float weight_sums[OWN_QUERIES];
+  ivec2 ranges[OWN_QUERIES];
   UNROLL(q, OWN_QUERIES) {
     greatest[q] = -INFINITY;
     weight_sums[q] = 0.0;
+    ranges[q] = range_of(own_line(q));
     UNROLL(v, kOwnVectors) sums[q][v] = vec4(0.0);
   }
 
-  [[dont_unroll]] for (int first_key = 0; first_key < KEYS; first_key += TILE_KEYS) {
+  [[dont_unroll]] for (int first_key = first_tile(); first_key < end_key; first_key += TILE_KEYS) {
     FOR_SHARE(TILE_KEYS, kKeyVectors, tile[line][vector] = key_at(first_key + line, vector))
     vec4 values[SHARE_OF(TILE_KEYS, kValueVectors)];
     FOR_SHARE(TILE_KEYS, kValueVectors, values[slot] = value_at(first_key + line, vector))
     barrier();
-    compute_weights(first_key, sums, greatest, weight_sums);
+    compute_weights(first_key, ranges, sums, greatest, weight_sums);
     barrier();
     FOR_SHARE(TILE_KEYS, kValueVectors, tile[line][vector] = values[slot])
     barrier();
@@ -97,7 +99,7 @@ void main() {
     const float weight_sum = across_lanes(kSum, weight_sums[q]);
     UNROLL(v, kOwnVectors) {
       const vec4 four = sums[q][v];
-      store(own_line(q), v * LANES + own_lane(), float[4](four.x, four.y, four.z, four.w), weight_sum);
+      store(own_line(q), v * LANES + own_lane(), float[4](four.x, four.y, four.z, four.w), greatest[q], weight_sum);
     }
   }
 }

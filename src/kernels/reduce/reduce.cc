@@ -53,6 +53,7 @@ class ReduceKernel final : public Kernel {
 
   /// The number of lanes, negated if the terms are also split among workgroups.
   [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
+    if (target_.elastic) return threads_;
     const int64_t chunks = sizes.evaluate(chunks_);
     const int64_t terms = sizes.evaluate(terms_);
     int lanes = along_terms_ && terms > 2 * kFewTerms ? 32 : 1;

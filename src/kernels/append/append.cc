@@ -1,0 +1,80 @@
+#include "kernels/append/append.h"
+
+#include "ir/error.h"
+#include "ir/rewrite.h"
+#include "kernels/body.h"
+#include "kernels/indexing.h"
+
+namespace ortvk::kernels {
+
+using ir::DType;
+using ir::Expr;
+using ir::Size;
+
+namespace {
+
+constexpr int kThreads = 128;
+
+class AppendKernel final : public Kernel {
+ public:
+  explicit AppendKernel(const Target& target)
+      : target_(target),
+        node_(target.node()),
+        append_(std::get<ir::Append>(node_.op)),
+        width_(append_.axis + 1 < node_.shape.size() ? width_dividing(node_.shape.back(), natural_width(target)) : 1) {}
+
+  [[nodiscard]] Variant build(int choice) const override {
+    const auto way = static_cast<Appending>(choice);
+    ir::Shape written = node_.shape;
+    if (way != Appending::kApart) written[append_.axis] = append_.count;
+    const Size chunks = ir::product(written) / width_;
+    const Size lines = ir::product(std::span(written).first(append_.axis));
+    const Size rows_start = journal_rows_offset(lines) / byte_size(node_.type, 1);
+    ShaderBuilder shader(target_, "append.comp", kThreads);
+    shader.define("CHUNKS", chunks);
+    if (way == Appending::kJournaled) {
+      shader.set_workspace({node_.type, {rows_start + ir::product(written)}});
+      shader.define("JOURNAL", shader.buffer(kWorkspace, true));
+      shader.define("CHUNKS_IN_LINE", ir::product(std::span(written).subspan(append_.axis)) / width_);
+    }
+
+    Body body(shader, "chunk");
+    const Size start = body.index("chunk", chunks) * width_;
+    for (int64_t lane = 0; lane < width_; ++lane) {
+      ir::Index index = ir::unflatten(start + lane, written);
+      const Size first = to_size(instantiate(append_.first, index));
+      const Expr element = way == Appending::kApart ? epilogue(target_, index, element_at(index, first))
+                                                    : instantiate(append_.fresh, index);
+      if (way != Appending::kApart) index[append_.axis] += first;
+      body.store(target_.value, ir::flatten(index, node_.shape), element);
+      if (way != Appending::kJournaled) continue;
+      body.store(kWorkspace, rows_start + start + lane, element);
+      if (lane == 0) body.assign("first", cast(value_of(first), DType::kI32));
+    }
+    body.finish();
+    const char* label = way == Appending::kApart ? "map append" : "map append in place";
+    return {{shader.finish(label, ceil_div(chunks, kThreads))}};
+  }
+
+ private:
+  [[nodiscard]] Expr element_at(const ir::Index& index, const Size& first) const {
+    const Size& place = index[append_.axis];
+    const Expr kept = instantiate(append_.kept, index);
+    Expr old = append_.clears ? ir::when(below(place, first), kept) : kept;
+    if (append_.count.is(0)) return old;
+    ir::Index own = index;
+    own[append_.axis] = place - first;
+    return ir::branch(within(place - first, append_.count), instantiate(append_.fresh, own), old);
+  }
+
+  Target target_;
+  const ir::Node& node_;
+  const ir::Append& append_;
+  int64_t width_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_append(const Target& target) { return std::make_unique<AppendKernel>(target); }
+
+}  // namespace ortvk::kernels

@@ -1,0 +1,24 @@
+// The ways in which an append can reach its result, which the runtime chooses by where the caller's tensors lie.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "kernels/kernel.h"
+
+namespace ortvk::kernels {
+
+/// The choices of an append's kernel.
+enum class Appending : uint8_t {
+  kApart,      ///< The whole result is written.
+  kInPlace,    ///< The result is the tensor that it keeps, so only the new places are written.
+  kJournaled,  ///< The same, and the workspace gets a journal, from which the host can repeat the append.
+};
+
+/// A tensor is taken as [lines, places, elements], where the places are those of the append's axis. A journal holds an
+/// int32 for each line, which is its first new place, and from this many bytes on the new [lines, count, elements].
+inline ir::Size journal_rows_offset(const ir::Size& lines) { return round_up(lines * 4, 16); }
+
+std::unique_ptr<Kernel> make_append(const Target& target);
+
+}  // namespace ortvk::kernels

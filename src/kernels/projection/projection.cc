@@ -1,0 +1,169 @@
+#include "kernels/projection/projection.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>  // SWEEP
+#include <utility>
+
+#include "ir/error.h"
+#include "ir/rewrite.h"
+#include "ir/streaming.h"
+#include "kernels/body.h"
+#include "kernels/indexing.h"
+
+namespace ortvk::kernels {
+
+using ir::DType;
+using ir::Expr;
+using ir::Size;
+
+namespace {
+
+/// No other kernel has this choice.
+constexpr int kProjectionChoice = INT32_MIN;
+constexpr int kFewestThreads = 64;
+constexpr int64_t kMostUnrolledSteps = 4;
+
+int tuned(const char* name, int fallback) {  // SWEEP
+  const char* text = std::getenv(name);      // SWEEP
+  return text ? std::atoi(text) : fallback;  // SWEEP
+}  // SWEEP
+
+class ProjectionKernel final : public Kernel {
+ public:
+  ProjectionKernel(const Target& target, ir::Projection projection)
+      : target_(target),
+        node_(target.node()),
+        projection_(std::move(projection)),
+        row_shape_(node_.shape.begin(), node_.shape.end() - 1),
+        columns_(node_.shape.back().offset()) {
+    for (const Expr& weight : projection_.weights) {
+      const auto streamed = ir::find_streamed(target.graph, node_, weight, projection_.depth);
+      if (!streamed) fail("internal error: a projection's weight cannot be streamed");
+      weights_.push_back(*streamed);
+    }
+    width_ = weights_.front().width;
+    if (width_ == 32) width_ = tuned("SWEEP_WIDTH", 32);  // SWEEP
+    chunks_ = ceil_div(projection_.depth, width_).offset();
+  }
+
+  [[nodiscard]] Size rows() const { return ir::product(row_shape_); }
+
+  [[nodiscard]] Variant build(int /*choice*/) const override {
+    const int most_lanes = std::min(tuned("SWEEP_LANES", 128), target_.traits.max_invocations);
+    const int lanes = std::min(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(chunks_))), most_lanes);
+    const int threads = std::max(lanes, tuned("SWEEP_THREADS", kFewestThreads));
+    const int64_t own_columns = std::max<int64_t>(tuned("SWEEP_COLUMNS", 4) / std::ssize(weights_), 1);
+    ShaderBuilder shader(target_, "projection.comp", threads);
+    shader.use_subgroups();
+    std::string codes;
+    for (const auto& weight : weights_) codes += cat(codes.empty() ? "" : ", ", shader.buffer(weight.codes, false));
+    shader.define("CODES", codes);
+    shader.define("CODE_BITS", bits(weights_.front().type));
+    shader.define("LATE_OFFSETS", has_narrow_scales());
+    shader.define("PITCH", weights_.front().pitch / width_);
+    shader.define("WEIGHTS", weights_.size());
+    shader.define("WIDTH", width_);
+    shader.define("CHUNKS", chunks_);
+    shader.define("LANES", lanes);
+    shader.define("STEP_UNROLLING", chunks_ <= kMostUnrolledSteps * lanes ? "UNROLLING" : "dont_unroll");
+    shader.define("OWN_COLUMNS", own_columns);
+    shader.define("HAS_STATISTIC", !projection_.statistic.is(0));
+    shader.define("ROWS", rows());
+    shader.define("COLUMNS", columns_);
+    write_row(shader);
+    write_blocks(shader);
+    write_store(shader);
+    const int64_t tile = threads / lanes * own_columns;
+    const Size flops = ir::product(node_.shape) * projection_.depth * (2 * weights_.size());
+    return {
+        {shader.finish(cat("product.portable 1x", tile, " streamed"), rows() * ceil_div(Size(columns_), tile), flops)}};
+  }
+
+ private:
+  /// Whether the model computes in 16 bits, so that a sum need not be good to all of float32's.
+  [[nodiscard]] bool has_narrow_scales() const {
+    const Expr& scale = weights_.front().scale;
+    return scale.defined() && scale.op() == ir::Op::kLoad && bits(target_.graph[scale->id].type) == 16;
+  }
+
+  [[nodiscard]] ir::Index row_of(Body& body) const { return ir::unflatten(body.index("row", rows()), row_shape_); }
+
+  void write_row(ShaderBuilder& shader) const {
+    Body body(shader, "row");
+    const ir::Index row = row_of(body);
+    const Size first = body.index("chunk", chunks_) * width_;
+    Expr statistic = body.variable("statistic", DType::kF32);
+    for (int64_t lane = 0; lane < width_; ++lane) {
+      const ir::Index axes = ir::joined(row, ir::Index{0, first + lane});
+      const Expr inside = below(first + lane, projection_.depth);
+      body.assign(cat("a[", lane, "]"), ir::when(inside, instantiate(projection_.a, axes)));
+      if (!projection_.statistic.is(0))
+        statistic = statistic + ir::when(inside, instantiate(projection_.statistic, axes));
+    }
+    body.assign("statistic", statistic);
+    body.finish();
+  }
+
+  void write_blocks(ShaderBuilder& shader) const {
+    Body body(shader, "blocks");
+    const Size column = body.index("column", columns_);
+    const ir::Index axes =
+        ir::joined(ir::Index(row_shape_.size()), ir::Index{column, body.index("chunk", chunks_) * width_});
+    for (size_t i = 0; i < weights_.size() && weights_[i].scale.defined(); ++i) {
+      body.assign(cat("blocks[", i, "].x"), instantiate(weights_[i].scale, axes));
+      body.assign(cat("blocks[", i, "].y"), instantiate(weights_[i].zero, axes));
+    }
+    body.finish();
+  }
+
+  void write_store(ShaderBuilder& shader) const {
+    Body body(shader, "store");
+    ir::Index index = row_of(body);
+    index.push_back(body.index("column", columns_));
+    std::vector<Expr> totals;
+    for (size_t i = 0; i <= weights_.size(); ++i) totals.push_back(body.variable(cat("totals[", i, "]"), DType::kF32));
+    body.store(target_.value, ir::flatten(index, node_.shape), instantiate(node_.result, index, totals));
+    body.finish();
+  }
+
+  Target target_;
+  const ir::Node& node_;
+  ir::Projection projection_;
+  ir::Shape row_shape_;
+  int64_t columns_;
+  std::vector<ir::StreamedWeight> weights_;
+  int64_t width_ = 0;
+  int64_t chunks_ = 0;
+};
+
+class EitherKernel final : public Kernel {
+ public:
+  EitherKernel(const Target& target, ir::Projection projection, std::unique_ptr<Kernel> tiled)
+      : streamed_(target, std::move(projection)), tiled_(std::move(tiled)) {}
+
+  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
+    return sizes.evaluate(streamed_.rows()) <= ir::kMostProjectedRows ? kProjectionChoice : tiled_->choose(sizes);
+  }
+  [[nodiscard]] Variant build(int choice) const override {
+    return choice == kProjectionChoice ? streamed_.build(0) : tiled_->build(choice);
+  }
+
+ private:
+  ProjectionKernel streamed_;
+  std::unique_ptr<Kernel> tiled_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_projection(const Target& target) {
+  return std::make_unique<ProjectionKernel>(target, std::get<ir::Projection>(target.node().op));
+}
+
+std::unique_ptr<Kernel> with_projection(const Target& target, std::unique_ptr<Kernel> tiled) {
+  auto projection = ir::as_projection(target.graph, target.node());
+  if (!projection) return tiled;
+  return std::make_unique<EitherKernel>(target, *std::move(projection), std::move(tiled));
+}
+
+}  // namespace ortvk::kernels

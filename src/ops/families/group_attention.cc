@@ -1,0 +1,271 @@
+// GroupQueryAttention, the attention of language models, with its rotary embedding and its cache.
+
+#include "ops/attention.h"
+#include "ops/operator.h"
+#include "ops/statistics.h"
+
+namespace ortvk::ops {
+namespace {
+
+enum Input : uint8_t {
+  kQuery,
+  kKey,
+  kValue,
+  kPastKey,
+  kPastValue,
+  kLastKeys,
+  kTotalLength,
+  kCosines,
+  kSines,
+  kPositions,
+  kBias,
+  kSink,
+  kKeyScale,
+  kValueScale,
+  kQueryNorm,
+  kKeyNorm,
+  kInputCount
+};
+
+struct Settings {
+  int64_t heads = 0;
+  int64_t key_heads = 0;
+  float scale = 0;
+  float cap = 0;
+  float norm_epsilon = 0;
+  int64_t window = -1;
+  int64_t shown_scores = 0;  ///< None, before the softmax, or after it.
+  bool causal = true;
+  bool rotary = false;
+  bool interleaved = false;
+  bool smooth = false;
+};
+
+/// Where a run's tokens lie in the cache. The host looks at the total length only to tell a first prompt and to size
+/// the cache, so that all steps over a full-length cache share one plan. The true lengths are read on the device.
+class Lengths {
+ public:
+  Lengths(Call& call, const Size& batch, Size tokens, Size fresh, Size past)
+      : call_(call),
+        last_keys_(call.input(kLastKeys)),
+        total_(call.size(call.input(kTotalLength))),
+        tokens_(std::move(tokens)),
+        fresh_(std::move(fresh)),
+        past_(std::move(past)) {
+    if (last_keys_.count() != batch) fail("seqlens_k must have one element for each of the batch");
+    last_keys_ = reshape(last_keys_, {batch});
+    if (total_ < tokens_) fail("total_sequence_length is less than the number of new tokens");
+    capacity_ = total_ <= past_ ? past_ : total_;
+    is_prompt_ = !tokens_.is(1) && total_ == tokens_;
+  }
+
+  [[nodiscard]] const Size& total() const { return total_; }
+  [[nodiscard]] const Size& capacity() const { return capacity_; }
+  /// A first prompt is padded on the right, so its tokens come first however long it is.
+  [[nodiscard]] bool is_prompt() const { return is_prompt_; }
+
+  /// How many keys there are, the new ones included.
+  [[nodiscard]] Size length(const Size& batch) const {
+    return max(min(to_size(last_keys_.at({batch})) + 1, limit()), is_prompt_ ? 0 : tokens_);
+  }
+  [[nodiscard]] Size first_token(const Size& batch) const { return is_prompt_ ? 0 : length(batch) - tokens_; }
+  [[nodiscard]] Size first_fresh(const Size& batch) const { return fresh_.is(0) ? length(batch) : first_token(batch); }
+
+  /// `size`, which also fails the run if the length does not fit.
+  [[nodiscard]] Expr checked(const Size& batch, const Size& size) const {
+    const Size last = to_size(last_keys_.at({batch}));
+    const Expr fits = ~below(last, is_prompt_ ? 0 : max(tokens_ - 1, 0)) & below(last, max(limit(), 1));
+    const Expr valid = call_.require(fits, "seqlens_k gives a length beyond the cache, or less than the new tokens");
+    return select(valid, cast(value_of(size), DType::kI32), 0);
+  }
+
+ private:
+  [[nodiscard]] Size limit() const { return min(capacity_, past_ + fresh_); }
+
+  Call& call_;
+  Value last_keys_;
+  Size total_;
+  Size tokens_;
+  Size fresh_;
+  Size past_;
+  Size capacity_;
+  bool is_prompt_ = false;
+};
+
+Value normalized(const Value& x, const std::optional<Value>& weight, float epsilon) {
+  if (!weight) return x;
+  expect_shape(*weight, {x.extent(3)}, "a norm's weight");
+  const Value square = mean_of({x.graph(), DType::kF32, x.shape()}, axis_range(4, 3, 4),
+                               [&](const Index& i) { return pow(x.at(i), 2); });
+  return map(like(x), [&](const Index& i) { return x.at(i) / sqrt(square.at(i) + epsilon) * weight->at({i[3]}); });
+}
+
+/// The query, the key and the value, split into heads.
+std::vector<Value> operands_of(Call& call, const Settings& settings) {
+  std::vector<Value> operands;
+  if (call.optional_input(kKey)) {
+    operands = {split_heads(call.input(kQuery), settings.heads, "the query"),
+                split_heads(call.input(kKey), settings.key_heads, "the key"),
+                split_heads(call.input(kValue), settings.key_heads, "the value")};
+  } else {
+    const Value packed = split_heads(call.input(kQuery), settings.heads + 2 * settings.key_heads, "the packed query");
+    operands = {narrow(packed, 1, 0, settings.heads), narrow(packed, 1, settings.heads, settings.key_heads),
+                narrow(packed, 1, settings.heads + settings.key_heads, settings.key_heads)};
+  }
+  operands[0] = normalized(operands[0], call.optional_input(kQueryNorm), settings.norm_epsilon);
+  operands[1] = normalized(operands[1], call.optional_input(kKeyNorm), settings.norm_epsilon);
+  return operands;
+}
+
+Rotation rotation_of(Call& call, const Settings& settings, const Lengths& lengths, const Attention& attention) {
+  if (!settings.rotary) return {};
+  const Value cosines = call.input(kCosines);
+  expect_rank(cosines, 2, 2, "cos_cache");
+  expect_shape(call.input(kSines), cosines.shape(), "sin_cache");
+  const int64_t width = 2 * cosines.extent(1).fix();
+  if (width > attention.features) fail("cos_cache is wider than half a head");
+  const auto positions = call.optional_input(kPositions);
+  if (positions) {
+    expect_rank(*positions, 2, 2, "position_ids");
+    if (positions->extent(0) != attention.batch || positions->extent(1) < attention.queries) {
+      fail("position_ids must have a position for each token");
+    }
+  }
+  const auto table = [&, positions](const Value& cache) -> Element {
+    return [&call, &lengths, positions, cache](const Index& i) {
+      const Expr position = !positions            ? cast(value_of(lengths.first_token(i[0]) + i[2]), DType::kI32)
+                            : lengths.is_prompt() ? positions->at({0, 0}) + value_of(i[2])
+                                                  : positions->at({i[0], i[2]});
+      const Expr rows = cast(value_of(cache.extent(0)), position.type());
+      const Expr valid = call.require((position >= 0) & (position < rows), "a position is outside the rotary caches");
+      return when(valid, cache.at({to_size(position), i[3]}));
+    };
+  };
+  const Element cosine = table(cosines);
+  return {width, settings.interleaved, cosine, table(call.input(kSines))};
+}
+
+/// Makes `operand` read the whole cache instead of the new rows, and returns the present.
+Value cache(Element& operand, const std::optional<Value>& past, const Size& fresh, const Lengths& lengths,
+            const Attention& attention) {
+  const Element rows = operand;
+  const auto first = [&](const Index& i) { return lengths.checked(i[0], lengths.first_fresh(i[0])); };
+  const Shape shape{attention.batch, attention.key_heads, lengths.capacity(), attention.features};
+  const Value present =
+      append({attention.graph, attention.type, shape}, past, {2, fresh, first, rows, /*clears=*/true, lengths.total()});
+  if (!past || !fresh.is(1)) {
+    operand = elements_of(present);
+    return present;
+  }
+  // A decoding step takes its one new row from where that was computed, so it need not wait for the append.
+  operand = [rows, past, &lengths](const Index& i) {
+    return branch(below(i[2], lengths.first_fresh(i[0])), past->at(i), rows(with(i, 2, 0)));
+  };
+  return present;
+}
+
+void set_scores(Call& call, const Settings& settings, const Lengths& lengths, Attention& attention) {
+  const auto bias = call.optional_input(kBias);
+  if (bias) {
+    expect_rank(*bias, 4, 4, "attention_bias");
+    if (bias->extent(3) < lengths.total()) fail("attention_bias is shorter than total_sequence_length");
+  }
+  attention.score = [&, bias](const Index& i, const Expr& dot) {
+    const Expr score = soft_cap(dot * attention.scale_or_default(settings.scale), settings.cap);
+    if (!bias) return score;
+    const Shape shape{attention.batch, attention.heads, attention.queries, bias->extent(3)};
+    return score + when(below(i[3], shape[3]), bias->broadcast_at(i, shape));
+  };
+  const auto end = [&](const Size& batch, const Size& query) {
+    const Size length = lengths.length(batch);
+    return settings.causal ? min(lengths.first_token(batch) + query + 1, length) : length;
+  };
+  attention.end_key = [&, end](const Size& batch, const Size& query) {
+    return lengths.checked(batch, end(batch, query));
+  };
+  if (settings.window >= 0) {
+    attention.first_key = [&, end](const Size& batch, const Size& query) {
+      return value_of(max(end(batch, query) - std::min(settings.window, ir::kMaxElements), 0));
+    };
+  }
+  const auto sink = call.optional_input(kSink);
+  if (sink) expect_shape(*sink, {attention.heads}, "head_sink");
+  if (sink || settings.smooth) {
+    attention.sink = [sink](const Size& head) { return sink ? sink->at({head}) : cast(0, DType::kF32); };
+  }
+  attention.zero_masked_rows = settings.window == 0;
+}
+
+Outputs lower(Call& call, const Settings& settings) {
+  const std::vector<Value> operands = operands_of(call, settings);
+  Attention attention = Attention::of(operands[0], operands[1], operands[2]);
+  if (attention.value_features != attention.features) fail("the key and the value must be equally wide");
+  if (attention.queries == 1) attention.queries = 1;
+  // A layer that shares another's cache brings no keys of its own.
+  const Size fresh = attention.keys == attention.queries ? attention.queries : 0;
+  if (attention.keys != fresh) fail("there must be a key for each query, or none at all");
+
+  const auto past_key = call.optional_input(kPastKey);
+  const auto past_value = call.optional_input(kPastValue);
+  if (past_key.has_value() != past_value.has_value()) fail("past_key and past_value must be given together");
+  if (past_key) {
+    expect_rank(*past_key, 4, 4, "past_key");
+    for (const Value& past : {*past_key, *past_value}) {
+      pin_extent(past, 3, attention.features, "the past");
+      expect_shape(past, {attention.batch, attention.key_heads, past_key->extent(2), attention.features}, "the past");
+    }
+  }
+  const Lengths lengths(call, attention.batch, attention.queries, fresh, past_key ? past_key->extent(2) : 0);
+  if (fresh.is(0) && !attention.queries.is(0) && lengths.total() > (past_key ? past_key->extent(2) : 0)) {
+    fail("without new keys, the past must hold all of total_sequence_length");
+  }
+  const Rotation rotate = rotation_of(call, settings, lengths, attention);
+  attention.query = rotate(attention.query);
+  attention.key = rotate(attention.key);
+  attention.keys = lengths.capacity();
+  const Value present_key = cache(attention.key, past_key, fresh, lengths, attention);
+  const Value present_value = cache(attention.value, past_value, fresh, lengths, attention);
+  set_scores(call, settings, lengths, attention);
+
+  const Value merged = merge_heads(attention.output());
+  Outputs outputs{reshape(merged, with(merged.shape(), 1, operands[0].extent(2))), present_key, present_value};
+  if (settings.shown_scores != 0) {
+    attention.keys = lengths.total();
+    outputs.push_back(settings.shown_scores == 1 ? attention.scores(0) : attention.weights());
+  }
+  return outputs;
+}
+
+Lowering GroupQueryAttention(Attributes& attributes) {
+  const Settings settings{.heads = attributes.required<int64_t>("num_heads"),
+                          .key_heads = attributes.required<int64_t>("kv_num_heads"),
+                          .scale = attributes.get("scale", 0.0F),
+                          .cap = attributes.get("softcap", 0.0F),
+                          .norm_epsilon = attributes.get("qk_norm_epsilon", 1e-6F),
+                          .window = attributes.get("local_window_size", -1),
+                          .shown_scores = attributes.get("qk_output", 0),
+                          .causal = attributes.flag("causal", true),
+                          .rotary = attributes.get("do_rotary", 0) == 1,
+                          .interleaved = attributes.get("rotary_interleaved", 0) == 1,
+                          .smooth = attributes.get("smooth_softmax", 0) == 1};
+  attributes.one_of("k_quant_type", {"NONE"});
+  attributes.one_of("v_quant_type", {"NONE"});
+  const bool converts = attributes.has_input(kPastKey) && attributes.input_type(kPastKey) != attributes.input_type(0);
+  if (attributes.get("kv_cache_bit_width", 0) != 0 || attributes.has_input(kKeyScale) ||
+      attributes.has_input(kValueScale) || converts) {
+    decline("a quantised cache is not supported");
+  }
+  if (attributes.flag("sliding_window_cache")) decline("a cache that holds only the window is not supported");
+  if (settings.heads < 1 || settings.key_heads < 1) decline("the numbers of heads must be positive");
+  if (!settings.causal && settings.window >= 0) decline("a window needs causal attention");
+  if (settings.shown_scores < 0 || settings.shown_scores > 2) decline("qk_output must be 0, 1 or 2");
+  return [settings](Call& call) { return lower(call, settings); };
+}
+
+}  // namespace
+
+std::vector<Operator> group_attention_operators() {
+  return {{"GroupQueryAttention", Since(1), kInputCount, kFloats, GroupQueryAttention, ir::Role::kOther, kMicrosoft}};
+}
+
+}  // namespace ortvk::ops

@@ -1,0 +1,127 @@
+#include <utility>
+
+#include "ir/rewrite.h"
+#include "ir/streaming.h"
+#include "passes/inlining.h"
+#include "passes/passes.h"
+#include "passes/uses.h"
+
+namespace ortvk::passes {
+
+using ir::DType;
+using ir::Expr;
+using ir::Node;
+using ir::Op;
+using ir::ValueId;
+
+namespace {
+
+Expr total(int number) { return ir::local(number, DType::kF32); }
+
+/// A product of factors, parted into those that are the same along a row and the others.
+struct Factors {
+  Expr of_row = cast(1, DType::kF32);
+  Expr of_element = cast(1, DType::kF32);
+
+  /// Returns false if a factor needs both the row's statistic and the element.
+  bool add(const Expr& x, size_t element_axis) {
+    const ir::Dependence on = x.dependence();
+    if (!on.on_axis(element_axis) || !on.locals) {
+      Expr& product = on.on_axis(element_axis) ? of_element : of_row;
+      product = product * x;
+      return true;
+    }
+    if (x.op() == Op::kCast && x.operand(0).type() == DType::kF32) return add(x.operand(0), element_axis);
+    if (x.op() != Op::kMultiply && x.op() != Op::kDivide) return false;
+    if (x.op() == Op::kDivide && x.operand(1).dependence().on_axis(element_axis)) return false;
+    return add(x.operand(0), element_axis) &&
+           add(x.op() == Op::kDivide ? 1 / x.operand(1) : x.operand(1), element_axis);
+  }
+};
+
+class Joiner {
+ public:
+  Joiner(const ir::Graph& graph, const Uses& uses, ValueId value, ir::Projection projection)
+      : graph_(graph), uses_(uses), node_(graph[value]), projection_(std::move(projection)) {}
+
+  /// Nothing if there is nothing to join.
+  std::optional<Node> join() {
+    const bool has_sibling = join_sibling();
+    if (!join_norm() && !has_sibling) return std::nullopt;
+    node_.op = projection_;
+    return node_;
+  }
+
+ private:
+  /// Takes in a product of the same row that only the epilogue reads, as the other half of a gated unit.
+  bool join_sibling() {
+    const auto format = [&](const Expr& weight) { return ir::find_streamed(graph_, node_, weight, projection_.depth); };
+    for (const Expr& load : ir::loads_in(node_.result)) {
+      const Node& other = graph_[load->id];
+      if (!uses_.is_private(load->id) || !ir::same(other.shape, node_.shape)) continue;
+      const auto sibling = ir::as_projection(graph_, other);
+      if (!sibling || !same(sibling->a, projection_.a) || !same(sibling->depth, projection_.depth) ||
+          !reads_in_order(graph_, load, node_.shape) ||
+          !format(sibling->weights.front())->has_format_of(*format(projection_.weights.front()))) {
+        continue;
+      }
+      projection_.weights.push_back(sibling->weights.front());
+      node_.result = ir::replace(node_.result, load, ir::replace(other.result, total(0), total(1)));
+      node_.absorb_origins(other);
+      return true;
+    }
+    return false;
+  }
+
+  /// A norm that only scales its row, as an RMS norm does, can scale the sums instead.
+  bool join_norm() {
+    const Expr load = projection_.a;
+    if (load.op() != Op::kLoad || !load.operand(0).is(1)) return false;
+    const Node& norm = graph_[load->id];
+    const auto* rows = std::get_if<ir::Rows>(&norm.op);
+    const size_t rank = node_.shape.size();
+    if (rows == nullptr || rows->stages.size() != 1 || rows->stages.front().reduction != ir::Reduction::kSum ||
+        rows->row_rank + 1 != norm.shape.size() || norm.result.type() != DType::kF32 ||
+        !same(load->sizes.back(), ir::Size::axis(rank, projection_.depth)) || norm.shape.back() != projection_.depth) {
+      return false;
+    }
+    for (size_t axis = 0; axis < rows->row_rank; ++axis) {
+      if (load->sizes[axis].dependence().on_axis(rank)) return false;
+    }
+    Factors factors;
+    if (!factors.add(ir::substitute(norm.result, load->sizes), rank)) return false;
+    const auto weights = static_cast<int>(projection_.weights.size());
+    const Expr scale = ir::replace(factors.of_row, total(0), total(weights));
+    // In two steps, so that a sum which has been scaled is not taken for one that has not.
+    for (int i = 0; i < weights; ++i) node_.result = ir::replace(node_.result, total(i), total(-1 - i));
+    for (int i = 0; i < weights; ++i) node_.result = ir::replace(node_.result, total(-1 - i), total(i) * scale);
+    projection_.a = factors.of_element;
+    projection_.statistic = ir::substitute(rows->stages.front().term, load->sizes);
+    node_.absorb_origins(norm);
+    return true;
+  }
+
+  const ir::Graph& graph_;
+  const Uses& uses_;
+  Node node_;
+  ir::Projection projection_;
+};
+
+}  // namespace
+
+void join_projections(ir::Graph& graph, const Settings& settings) {
+  if (settings.fusion != gpu::Fusion::kAll) return;
+  Uses uses(graph);
+  for (auto value = uses.order().rbegin(); value != uses.order().rend(); ++value) {
+    const Node& node = graph[*value];
+    const auto projection = uses.is_live(*value) ? ir::as_projection(graph, node) : std::nullopt;
+    if (!projection) continue;
+    auto joined = Joiner(graph, uses, *value, *projection).join();
+    // The number of rows is looked at last, so that it leaves a guard only where it matters.
+    if (joined && ir::product(std::span(node.shape).first(node.shape.size() - 1)) <= ir::kMostProjectedRows) {
+      uses.replace(graph, *value, *std::move(joined));
+    }
+  }
+}
+
+}  // namespace ortvk::passes

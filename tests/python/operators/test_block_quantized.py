@@ -1,0 +1,71 @@
+"""MatMulNBits and GatherBlockQuantized."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, Session, assert_matches_cpu, integers, normal
+
+
+def codes(*shape):
+    return integers(shape, 0, 256, np.uint8)
+
+
+def unpacked(packed, bits):
+    return (packed[..., None] >> np.arange(0, 8, bits) & 2**bits - 1).reshape(*packed.shape[:-1], -1)
+
+
+@pytest.mark.parametrize(
+    ("bits", "block", "depth", "zeros", "dtype", "debug"),
+    [
+        (4, 32, 4200, None, np.float32, ""),
+        (4, 16, 80, "packed", np.float32, "no_subgroups"),
+        (4, 64, 128, "real", np.float16, ""),
+        (8, 32, 100, "packed", np.float32, ""),
+        (8, 128, 256, None, np.float16, "minimum_limits"),
+        (2, 32, 96, "packed", np.float32, ""),
+    ],
+)
+def test_matmul_nbits(bits, block, depth, zeros, dtype, debug):
+    columns, blocks = 19, math.ceil(depth / block)
+    graph = Graph(*({"x": normal((1, rows, depth), dtype)} for rows in (1, 3, 20, 0)))
+    weight, bias = codes(columns, blocks, block * bits // 8), normal(columns, dtype)
+    scales = normal((columns, blocks), dtype, scale=2**-bits / math.sqrt(depth))
+    given = {"packed": codes(columns, math.ceil(blocks * bits / 8)), "real": normal(scales.shape, dtype, mean=8)}
+    offsets = {"packed": unpacked(given["packed"], bits)[:, :blocks], "real": given["real"]}
+    offset = offsets.get(zeros, np.full(scales.shape, 2 ** (bits - 1))).astype(float)
+    real = ((unpacked(weight, bits) - offset[..., None]) * scales[..., None]).reshape(columns, -1)[:, :depth]
+    sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block, "accuracy_level": 4}
+    y = graph.op("MatMulNBits", "x", weight, scales, given.get(zeros), None, bias, domain=CONTRIB, **sizes)
+    graph.assert_matches_cpu(y, expect=lambda x: [(x @ real.T + bias).astype(dtype)], options={"debug": debug})
+
+
+def test_matmul_nbits_with_fed_weights_in_groups():
+    groups = np.random.RandomState(0).permutation(np.arange(64, dtype=np.int32) // 16)
+    x, weight, scales, zeros = normal((6, 64)), codes(5, 4, 8), normal((5, 4), scale=0.05), codes(5, 2)
+    real = (unpacked(weight, 4).reshape(5, 64) - unpacked(zeros, 4)[:, groups]) * scales[:, groups]
+    inputs, want = (x, weight, scales.ravel(), zeros.ravel(), groups), (x @ real.T).astype(np.float32)
+    assert_matches_cpu("MatMulNBits", *inputs, domain=CONTRIB, K=64, N=5, bits=4, block_size=16, expect=[want])
+
+
+@pytest.mark.parametrize(("bits", "has_zeros"), [(2, False), (4, False), (4, True), (8, True)])
+def test_gather_from_bytes(bits, has_zeros):
+    zeros = Const(codes(9, math.ceil(3 * bits / 8))) if has_zeros else None
+    inputs = Const(codes(9, 6 * bits)), integers((2, 3), -9, 9), Const(normal((9, 3))), zeros
+    assert_matches_cpu("GatherBlockQuantized", *inputs, domain=CONTRIB, bits=bits, block_size=16)
+
+
+@pytest.mark.parametrize(("dtype", "low"), [(ml_dtypes.int4, -8), (ml_dtypes.uint4, 0)])
+def test_gather_from_nibbles_along_other_axes(dtype, low):
+    data, zeros = (Const(integers(shape, low, low + 16, dtype)) for shape in [(20, 5, 3), (2, 5, 3)])
+    inputs = data, integers(4, 0, 5, np.int32), Const(normal((2, 5, 3), np.float16)), zeros
+    assert_matches_cpu("GatherBlockQuantized", *inputs, domain=CONTRIB, block_size=16, gather_axis=1, quantize_axis=0)
+
+
+def test_gather_refuses_an_index_out_of_range():
+    graph = Graph({"ids": [9]})
+    y = graph.op("GatherBlockQuantized", codes(9, 8), "ids", normal((9, 1)), domain=CONTRIB, block_size=16)
+    with pytest.raises(PROVIDER_ERRORS, match="out of range"):
+        Session(graph.model(y)).run(None, graph.feeds[0])

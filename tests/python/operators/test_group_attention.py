@@ -1,0 +1,102 @@
+"""GroupQueryAttention."""
+
+import numpy as np
+import pytest
+
+from harness import CONTRIB, PROVIDER_ERRORS, Graph, Session, assert_close, integers, normal, reference
+
+HEADS, KEY_HEADS = 4, 2
+
+
+def step(lengths, new, past, *, width=16, packed=False, dtype=np.float32):
+    """`lengths` count the new tokens too."""
+    batch = len(lengths)
+    heads = {"q": HEADS + 2 * KEY_HEADS} if packed else {"q": HEADS, "k": KEY_HEADS, "v": KEY_HEADS}
+    feed = {name: normal((batch, new, count * width), dtype) for name, count in heads.items()}
+    feed |= {name: normal((batch, KEY_HEADS, past, width), dtype) for name in ("past_k", "past_v")}
+    return feed | {"last": np.array(lengths, np.int32) - 1, "total": np.array(max(lengths), np.int32)}
+
+
+def attend(graph, *rest, outputs=3, **attributes):
+    names = [name if name in graph.feeds[0] else None for name in ("q", "k", "v", "past_k", "past_v", "last", "total")]
+    heads = {"num_heads": HEADS, "kv_num_heads": KEY_HEADS}
+    return graph.multi("GroupQueryAttention", outputs, *names, *rest, domain=CONTRIB, **heads, **attributes)
+
+
+def rotary_caches(pairs, dtype=np.float32):
+    angles = normal((700, pairs), scale=3)
+    return np.cos(angles).astype(dtype), np.sin(angles).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_prompt_a_second_turn_and_a_step_with_packed_rotary_heads(dtype):
+    turns = [([40], 40, 0), ([75], 35, 40), ([76], 1, 75)]
+    graph = Graph(*(step(*turn, packed=True, dtype=dtype) for turn in turns))
+    graph.assert_matches_cpu(*attend(graph, *rotary_caches(8, dtype), do_rotary=1))
+
+
+@pytest.mark.parametrize("debug", ["", "no_subgroups"])
+def test_ragged_steps_over_a_long_cache_with_a_window_a_cap_and_sinks(debug):
+    graph = Graph(step([600, 3], 1, 640, width=32), step([130, 200], 1, 200, width=32))
+    attributes = {"do_rotary": 1, "rotary_interleaved": 1, "local_window_size": 500, "softcap": 3.0, "scale": 0.3}
+    outputs = attend(graph, *rotary_caches(8), None, None, normal(HEADS), **attributes)
+    graph.assert_matches_cpu(*outputs, options={"debug": debug})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_window_skips_tiles_and_the_unused_cache_is_never_read(dtype):
+    feed = step([150], 50, 170, dtype=dtype)
+    graph = Graph(feed)
+    model = graph.model(attend(graph, local_window_size=20, smooth_softmax=1)[0])
+    want = reference(model, [feed])[0][0]
+    feed["past_k"][:, :, 100:] = feed["past_v"][:, :, 100:] = np.nan
+    assert_close(Session(model).run(None, feed)[0], want)
+
+
+def test_a_padded_prompt_without_a_past():
+    feed = {name: x for name, x in step([6, 4], 6, 0).items() if not name.startswith("past")}
+    graph = Graph(feed)
+    model = graph.model(*attend(graph))
+    (y, *presents), (want_y, *want_presents) = Session(model).run(None, feed), reference(model, [feed])[0]
+    for sequence, length in enumerate([6, 4]):
+        assert_close(y[sequence, :length], want_y[sequence, :length])
+    assert_close(presents, want_presents)
+
+
+@pytest.mark.parametrize("qk_output", [1, 2])
+def test_positions_a_bias_and_the_scores(qk_output):
+    graph = Graph(step([7], 3, 4) | {"at": integers((1, 3), 0, 50), "bias": normal((1, HEADS, 3, 7))})
+    outputs = attend(graph, *rotary_caches(8), "at", "bias", outputs=4, do_rotary=1, qk_output=qk_output, softcap=4.0)
+    graph.assert_matches_cpu(*outputs)
+
+
+def test_without_causality():
+    graph = Graph(step([9], 5, 4))
+    graph.assert_matches_cpu(*attend(graph, causal=0))
+
+
+def test_a_layer_without_keys_of_its_own():
+    feed = step([9], 1, 9)
+    graph = Graph(feed | {"k": feed["k"][:, :0], "v": feed["v"][:, :0]})
+    graph.assert_matches_cpu(*attend(graph))
+
+
+def test_norms_of_the_query_and_the_key():
+    feed, weights = step([7], 3, 4), normal((2, 16))
+    normed = dict(feed)
+    for name, weight in zip("qk", weights, strict=True):
+        heads = feed[name].reshape(1, 3, -1, 16)
+        normed[name] = (heads / np.sqrt((heads**2).mean(3, keepdims=True) + 0.1) * weight).reshape(1, 3, -1)
+    plain, graph = Graph(normed), Graph(feed)
+    want = reference(plain.model(*attend(plain)), [normed])[0]
+    graph.assert_matches_cpu(*attend(graph, *[None] * 7, *weights, qk_norm_epsilon=0.1), expect=lambda **_: want)
+
+
+def test_a_length_outside_the_cache_is_an_error():
+    feed = step([5], 1, 8)
+    graph = Graph(feed)
+    session = Session(graph.model(*attend(graph)))
+    for last in (8, -1, 2**31 - 1):
+        with pytest.raises(PROVIDER_ERRORS, match="seqlens_k gives a length beyond the cache"):
+            session.run(None, feed | {"last": np.array([last], np.int32)})
+    assert np.isfinite(session.run(None, feed)[0]).all()
