@@ -24,6 +24,8 @@ spirv_execution_mode(capabilities = [4467], 4462, 16);
 
 // Arrays that such a loop indexes must be local to a function: NVIDIA keeps global ones in memory.
 #define UNROLL(i, count) [[UNROLLING]] for (int i = 0; i < (count); ++i)
+// Unrolled on every device, for the innermost arithmetic: a variable index moves an array from registers to memory.
+#define EACH(i, count) [[unroll]] for (int i = 0; i < (count); ++i)
 
 layout(local_size_x = THREADS) in;
 

@@ -23,25 +23,27 @@ int block_column(int j) { return j * kThreadsAcross + modulo(thread_index(), kTh
 void share_a(int line, int vector, TOTAL4 operand) { SHARE(tile_a, A_ACROSS) }
 void share_b(int line, int vector, TOTAL4 operand) { SHARE(tile_b, B_ACROSS) }
 
-#define MULTIPLY_TILES                                                              \
-  UNROLL(k, TILE_DEPTH) {                                                           \
-    TOTAL4 of_b[BLOCKS_ACROSS];                                                     \
-    UNROLL(j, BLOCKS_ACROSS) of_b[j] = tile_b[k][block_column(j)];                  \
-    UNROLL(i, BLOCKS_DOWN) {                                                        \
-      const TOTAL4 of_a = tile_a[k][block_row(i)];                                  \
-      UNROLL(row, 4) UNROLL(j, BLOCKS_ACROSS) sums[i * 4 + row][j] += of_a[row] * of_b[j]; \
-    }                                                                               \
+#define MULTIPLY_TILES                                                                  \
+  UNROLL(k, TILE_DEPTH) {                                                               \
+    TOTAL4 of_b[BLOCKS_ACROSS];                                                         \
+    EACH(j, BLOCKS_ACROSS) of_b[j] = tile_b[k][block_column(j)];                        \
+    EACH(i, BLOCKS_DOWN) {                                                              \
+      const TOTAL4 of_a = tile_a[k][block_row(i)];                                      \
+      EACH(row, 4) EACH(j, BLOCKS_ACROSS) sums[i * 4 + row][j] += of_a[row] * of_b[j];  \
+    }                                                                                   \
   }
 
 void main() {
   if (!enter()) return;
   find_place();
   TOTAL4 sums[BLOCKS_DOWN * 4][BLOCKS_ACROSS];
-  UNROLL(row, BLOCKS_DOWN * 4) UNROLL(j, BLOCKS_ACROSS) sums[row][j] = TOTAL4(0);
+  EACH(row, BLOCKS_DOWN * 4) EACH(j, BLOCKS_ACROSS) sums[row][j] = TOTAL4(0);
   #include "product_loop.glsl"
 
+  TOTAL4 totals[BLOCKS_DOWN * 4][BLOCKS_ACROSS];  // A copy, so that no rolled loop indexes the sums.
+  EACH(row, BLOCKS_DOWN * 4) EACH(j, BLOCKS_ACROSS) totals[row][j] = sums[row][j];
   UNROLL(row, BLOCKS_DOWN * 4) UNROLL(j, BLOCKS_ACROSS) {
-    const TOTAL4 four = sums[row][j];
+    const TOTAL4 four = totals[row][j];
     store(first_row + block_row(row / 4) * 4 + row % 4, quotient(first_column, 4) + block_column(j),
           TOTAL[4](four.x, four.y, four.z, four.w));
   }
