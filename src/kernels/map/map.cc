@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include "ir/error.h"
 #include "ir/rewrite.h"
@@ -14,6 +15,8 @@ using ir::Size;
 namespace {
 
 constexpr int kThreads = 128;
+/// A block repeats the expression up to 64 times.
+constexpr int kMostOperationsInBlock = 8;
 
 class MapKernel final : public Kernel {
  public:
@@ -22,6 +25,7 @@ class MapKernel final : public Kernel {
   [[nodiscard]] Variant build(int /*choice*/) const override {
     const Size elements = ir::product(node_.shape);
     const int64_t width = chunk_width();
+    if (const auto across = axis_of_transposition()) return build_transposing(*across, width);
     const Size chunks = elements / width;
     ShaderBuilder shader(target_, "map.comp", kThreads);
     shader.define("CHUNKS", chunks);
@@ -47,6 +51,47 @@ class MapKernel final : public Kernel {
  private:
   [[nodiscard]] Expr element(const Size& position) const {
     return instantiate(node_.result, ir::unflatten(position, node_.shape));
+  }
+
+  /// The axis along which a simple map's input lies, if that is not the output's innermost and can be read widely.
+  [[nodiscard]] std::optional<size_t> axis_of_transposition() const {
+    const size_t inner = innermost(node_.shape);
+    int operations = 0;
+    ir::visit(node_.result, [&](const Expr&) { ++operations; });
+    if (inner == node_.shape.size() || bits(node_.type) < 8 || operations > kMostOperationsInBlock) return std::nullopt;
+    for (size_t axis = 0; axis < inner; ++axis) {
+      if (width_dividing(node_.shape[axis], 2) > 1 && runs_along(target_, node_.result, axis)) return axis;
+    }
+    return std::nullopt;
+  }
+
+  /// Each thread takes a block that is wide both for its loads and for its stores. A few neighbouring threads follow
+  /// one another along the input, and those groups along the output, so that both use whole cache sectors.
+  [[nodiscard]] Variant build_transposing(size_t across, int64_t widest) const {
+    const size_t inner = innermost(node_.shape);
+    const int64_t width = width_dividing(node_.shape[inner], widest);
+    const int64_t height = width_dividing(node_.shape[across], natural_width(target_));
+    const int64_t group = width_dividing(node_.shape[across] / height, 4);
+    ir::Shape blocks = node_.shape;
+    blocks[inner] = blocks[inner] / width;
+    blocks[across] = blocks[across] / (height * group);
+    blocks.emplace_back(group);
+    const Size chunks = ir::product(blocks);
+    ShaderBuilder shader(target_, "map.comp", kThreads);
+    shader.define("CHUNKS", chunks);
+
+    Body body(shader, "chunk");
+    const ir::Index block = ir::unflatten(body.index("chunk", chunks), blocks);
+    ir::Index index(block.begin(), block.end() - 1);
+    for (int64_t line = 0; line < height; ++line) {
+      index[across] = (block[across] * group + block.back()) * height + line;
+      for (int64_t lane = 0; lane < width; ++lane) {
+        index[inner] = block[inner] * width + lane;
+        body.store(target_.value, ir::flatten(index, node_.shape), instantiate(node_.result, index));
+      }
+    }
+    body.finish();
+    return {{shader.finish(cat("map ", height, "x", width), ceil_div(chunks, kThreads))}};
   }
 
   /// A chunk may cross from one row to the next only if that makes no difference to any load.
