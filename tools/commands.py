@@ -7,7 +7,7 @@ Each command first sets up and builds what it needs, under .dev/.
   test PYTEST_ARGS      pytest alone
   bench [ARGS]          time models beside PyTorch and the CPU provider (see ./dev bench --help)
   wheel                 build a release wheel into dist/
-  python [ARGS]         Python with the fresh build and the test dependencies
+  python [ARGS]         Python with the fresh build, the generate extra and the test dependencies
   run PROGRAM [ARGS]    any program in that environment, such as ort-vulkan or .dev/build/tests/ortvk_tests
   build [TARGETS]       everything, or ninja targets such as ortvk_gpu and ortvk_gpu_tests
   lint [PATHS]          clang-format, clang-tidy, ruff and mypy
@@ -39,7 +39,8 @@ class Commands:
         self._compiles = compiles
 
     def demo(self, arguments: list[str]) -> int:
-        return self.python([str(ROOT / "examples" / "rank_sentences.py"), *arguments])
+        self._prepare(targets=build.LIBRARIES)
+        _become([str(PYTHON), str(ROOT / "examples" / "rank_sentences.py"), *arguments], environment())
 
     def test(self, arguments: list[str]) -> int:
         models = ["models"] if "--models" in arguments else []
@@ -79,7 +80,7 @@ class Commands:
     def run(self, arguments: list[str]) -> int:
         if not arguments:
             raise DevError("run needs a program")
-        self._prepare(targets=build.LIBRARIES)
+        self._prepare("models", targets=build.LIBRARIES)
         _become(arguments, environment())
 
     def build(self, arguments: list[str]) -> int:

@@ -22,6 +22,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     log = config.stash[VALIDATION_LOG] = ValidationLog()
     os.environ.update(log.variables())
     misuse_vulkan()

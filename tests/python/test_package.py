@@ -31,7 +31,7 @@ def four_devices(monkeypatch):
 
 
 def test_public_surface():
-    names = ["devices", "get_ep_name", "get_ep_names", "get_library_path", "provider", "register"]
+    names = ["devices", "genai_config", "get_ep_name", "get_ep_names", "get_library_path", "provider", "register"]
     assert sorted(name for name in vars(vulkan) if not name.startswith("_")) == vulkan.__all__ == names
     assert Path(vulkan.__file__).with_name("py.typed").exists()
 

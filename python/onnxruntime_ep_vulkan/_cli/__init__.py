@@ -5,9 +5,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from . import bench, check, devices, explain
+from . import bench, check, devices, explain, generate
 
-_COMMANDS = {"devices": devices, "explain": explain, "check": check, "bench": bench}
+_COMMANDS = {"devices": devices, "explain": explain, "check": check, "bench": bench, "generate": generate}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

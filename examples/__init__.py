@@ -1,0 +1,1 @@
+"""Programs that show the provider in use. The tests and benchmarks import them."""

@@ -1,0 +1,173 @@
+"""Generate text with a language model, or chat with it."""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import math
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .._genai import genai_config, import_genai, read_config
+from .._provider import provider
+from .conversation import ContextFullError, Conversation, Reply
+from .conversion import TARGETS, model_folder
+from .model_arguments import add_option_argument
+
+_Number = TypeVar("_Number", int, float)
+
+# genai allocates the whole cache at once, and a model's own limit can mean many gigabytes.
+_USUAL_CONTEXT = 4096
+_INTERRUPTED = 130
+_STOPS = {
+    "end": "",
+    "max_tokens": "; stopped at --max-tokens",
+    "context": "; stopped at the context limit",
+    "interrupt": "; interrupted",
+}
+
+
+def _number(kind: Callable[[str], _Number], meaning: str, valid: Callable[[float], bool]) -> Callable[[str], _Number]:
+    def parse(text: str) -> _Number:
+        with contextlib.suppress(ValueError):
+            if valid(value := kind(text)):
+                return value
+        raise argparse.ArgumentTypeError(f"{text!r} is not {meaning}")
+
+    return parse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    count = _number(int, "a positive whole number", lambda n: 0 < n < 2**31)
+    parser.add_argument("model", help="an onnxruntime-genai folder, or a Hugging Face name to convert and cache")
+    parser.add_argument("--prompt", metavar="TEXT", help="answer this and exit; without it, chat a line at a time")
+    parser.add_argument("--max-tokens", type=count, metavar="N", help="the longest reply (default: the context)")
+    parser.add_argument(
+        "--context", type=count, metavar="N", help=f"tokens that the cache holds (default: about {_USUAL_CONTEXT})"
+    )
+    framing = parser.add_mutually_exclusive_group()
+    framing.add_argument("--system", metavar="TEXT", help="the system message")
+    framing.add_argument("--raw", action="store_true", help="continue the text, without the chat template")
+    parser.add_argument(
+        "--precision", choices=TARGETS, default="fp16", help="for a Hugging Face name (default: %(default)s)"
+    )
+    add_option_argument(parser)
+
+    add = parser.add_argument_group("sampling", "The defaults are the model's. The first three turn sampling on.")
+    add.add_argument(
+        "--temperature",
+        type=_number(float, "zero or a positive number", lambda t: 0 <= t < math.inf),
+        metavar="T",
+        help="0 is greedy",
+    )
+    add.add_argument("--top-k", type=count, metavar="K", help="sample from the K likeliest tokens")
+    add.add_argument(
+        "--top-p",
+        type=_number(float, "above 0 and at most 1", lambda p: 0 < p <= 1),
+        metavar="P",
+        help="sample from the likeliest tokens that add up to P",
+    )
+    add.add_argument(
+        "--repetition-penalty",
+        type=_number(float, "a positive number", lambda r: 0 < r < math.inf),
+        metavar="R",
+        help="above 1 discourages repeats",
+    )
+    add.add_argument(
+        "--seed",
+        type=_number(int, "a whole number from 0 to 2147483647", lambda n: 0 <= n < 2**31),
+        metavar="N",
+        help="makes sampling repeatable",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        conversation = _open(arguments)
+        if arguments.prompt is None:
+            return _chat(conversation, arguments)
+        return _INTERRUPTED if _answer(conversation, arguments.prompt, arguments).stop == "interrupt" else 0
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        return _INTERRUPTED
+    except ContextFullError as error:
+        raise ValueError(f"{error}; see --context") from error
+
+
+def _open(arguments: argparse.Namespace) -> Conversation:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    genai = import_genai()
+    options = dict(arguments.option)
+    provider(**options)  # A missing device should not come to light after a download.
+    folder = model_folder(arguments.model, arguments.precision)
+    model = genai.Model(genai_config(folder, cpu_fallback=True, **options))
+
+    templated = not arguments.raw and _has_chat_template(folder)
+    if arguments.system is not None and not templated:
+        raise ValueError(f"--system needs a chat template, and {arguments.model} has none")
+    described = read_config(folder)["model"]
+    limit = described["context_length"]
+    if arguments.context and arguments.context > limit:
+        raise ValueError(f"--context {arguments.context} is more than the model's limit of {limit}")
+
+    search = _search_options(arguments, described["vocab_size"])
+    conversation = Conversation(model, search, templated=templated, system=arguments.system)
+    prompt_tokens = 0 if arguments.prompt is None else len(conversation.encode(arguments.prompt))
+    conversation.start(arguments.context or min(limit, prompt_tokens + max(arguments.max_tokens or 0, _USUAL_CONTEXT)))
+    return conversation
+
+
+def _has_chat_template(folder: Path) -> bool:
+    settings = folder / "tokenizer_config.json"
+    return any(folder.glob("chat_template.*")) or (
+        settings.is_file() and bool(json.loads(settings.read_text(encoding="utf-8")).get("chat_template"))
+    )
+
+
+def _search_options(arguments: argparse.Namespace, vocabulary: int) -> dict[str, Any]:
+    top_k = arguments.top_k and min(arguments.top_k, vocabulary)
+    sampling = {"temperature": arguments.temperature, "top_k": top_k, "top_p": arguments.top_p}
+    if arguments.temperature == 0:
+        sampling = {"do_sample": False}
+    elif any(sampling.values()):
+        sampling["do_sample"] = True
+    search = sampling | {"repetition_penalty": arguments.repetition_penalty, "random_seed": arguments.seed}
+    return {name: value for name, value in search.items() if value is not None}
+
+
+def _chat(conversation: Conversation, arguments: argparse.Namespace) -> int:
+    interactive = sys.stdin.isatty()
+    if interactive:
+        print("Ctrl-C stops a reply, and Ctrl-D leaves.", file=sys.stderr)
+    while True:
+        if interactive:
+            print("> ", end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            return 0
+        if not line.strip():
+            continue
+        stop = _answer(conversation, line.rstrip("\r\n"), arguments).stop
+        if stop == "context":
+            return 0
+        if stop == "interrupt" and not interactive:
+            return _INTERRUPTED
+
+
+def _answer(conversation: Conversation, text: str, arguments: argparse.Namespace) -> Reply:
+    def write(piece: str) -> None:
+        if not arguments.json:
+            encoding = sys.stdout.encoding or "utf-8"
+            print(piece.encode(encoding, "replace").decode(encoding), end="", flush=True)
+
+    reply = conversation.reply(text, arguments.max_tokens, write)
+    print(json.dumps(dataclasses.asdict(reply)) if arguments.json else "", flush=True)
+    rate = "" if reply.tokens_per_second is None else f" at {reply.tokens_per_second:.1f} tokens/s"
+    prompt = f", after a prompt of {reply.prompt_tokens} in {reply.first_token_seconds:.2f} s"
+    print(
+        f"[{len(reply.tokens)} tokens{rate}{prompt if reply.first_token_seconds else ''}{_STOPS[reply.stop]}]",
+        file=sys.stderr,
+    )
+    return reply
