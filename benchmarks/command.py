@@ -1,7 +1,8 @@
 """Times the provider on models with random weights, after checking its outputs. Needs no network.
 
-latency: whole models beside PyTorch's CUDA graph and the CPU provider.
-shapes:  the extra cost of an input size that the session has not seen.
+latency:  whole models beside PyTorch's CUDA graph and the CPU provider.
+shapes:   the extra cost of an input size that the session has not seen.
+language: decoding and prompts beside compiled PyTorch. By default only on a GPU, and not with --rows or --types.
 
 Exported models are kept in the folder that ORT_VULKAN_BENCH_MODELS names, or else in the user's cache.
 """
@@ -21,6 +22,8 @@ from benchmarks.checks import PRECISIONS
 from onnxruntime_ep_vulkan._cli.model_arguments import add_option_argument
 
 ROWS = ["resnet50-1", "resnet50-32", "mobilenetv2-1", "bert-1", "bert-32", "vit-1"]
+LANGUAGE_ROWS = ["smollm2-fp16", "llama-fp16", "llama-int4", "llama-int4-4096", "llama-int4-genai", "llama-int4-prompt"]
+SUITES = ["latency", "shapes", "language"]
 
 
 def _parse() -> argparse.Namespace:
@@ -30,9 +33,11 @@ def _parse() -> argparse.Namespace:
         text = f"{meaning}: {' '.join(choices)} (default: {'all' if default == choices else ' '.join(default)})"
         parser.add_argument(flag, nargs=nargs, choices=choices, default=default, metavar="NAME", help=text)
 
-    add_list("--suites", ["latency", "shapes"], ["latency", "shapes"], "benchmarks")
+    add_list("--suites", SUITES, SUITES, "benchmarks")
     add_list("--rows", ROWS, ROWS, "model and batch size")
-    add_list("--types", list(PRECISIONS), ["float16", "float32"], "mixed is a float32 file with precision=fp16")
+    add_list("--language-rows", LANGUAGE_ROWS, LANGUAGE_ROWS, "alone, these select that suite")
+    types = ["float16", "float32"]
+    add_list("--types", list(PRECISIONS), types, "mixed is a float32 file with precision=fp16")
     add_list("--peers", ["cuda", "cpu"], ["cuda", "cpu"], "none or more of", nargs="*")
     add_option_argument(parser)
     parser.add_argument("--seconds", type=float, default=0.3, help="how long to time each case (default: %(default)s)")
@@ -48,18 +53,28 @@ def _parse() -> argparse.Namespace:
     )
     parser.add_argument("--export-only", action="store_true", help="write the models and stop; needs no device")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here; stdout gets Markdown")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    # A flag that was not given leaves the very list that is its default.
+    if arguments.suites is SUITES:
+        others_chosen = arguments.rows is not ROWS or arguments.types is not types
+        if arguments.language_rows is not LANGUAGE_ROWS:
+            arguments.suites = SUITES if others_chosen else ["language"]
+        elif others_chosen or all(device.id is None or device.type == "software" for device in vulkan.devices()):
+            arguments.suites = ["latency", "shapes"]
+    return arguments
 
 
 def main() -> int:
     arguments = _parse()
     # PyTorch takes seconds to import, which --help and a mistyped argument need not wait for.
-    from benchmarks import catalogue, cuda_graph, latency, shapes
+    from benchmarks import catalogue, cuda_graph, language, latency, shapes
 
-    suites = {name: {"latency": latency, "shapes": shapes}[name] for name in arguments.suites}
+    suites = {name: {"latency": latency, "shapes": shapes, "language": language}[name] for name in arguments.suites}
     files = [file for suite in suites.values() for file in suite.model_files(arguments)]
     if arguments.export_only:
         catalogue.export_missing(files)
+        if "language" in suites:
+            language.build_missing(arguments)
         return 0
 
     try:
