@@ -40,10 +40,9 @@ def run(arguments: argparse.Namespace) -> Iterator[Result]:
         options = precision.options | dict(arguments.option)
         result: Result = {"type": name, "failures": []}
         try:
-            # Timed first: the other session would leave the unseen sizes' pipelines in the caches.
-            sizes, outputs = _time(model, options, warm_up, unseen)
+            sizes, outputs, counts = _measure(model, options, warm_up, unseen)
             errors = [checked_error(*pair, precision.tolerance) for pair in zip(outputs, expected, strict=True)]
-            result |= {"sizes": sizes, "error": max(errors), "counts": _count(model, options, warm_up, unseen)}
+            result |= {"sizes": sizes, "error": max(errors), "counts": counts}
         except Exception as error:
             result["failures"].append(f"new sizes in {name}: {error}")
         yield result
@@ -53,34 +52,33 @@ def _file(dtype: str) -> ModelFile:
     return ModelFile("minilm", None, dtype)
 
 
-def _time(
+def _measure(
     model: Path, options: dict[str, str], warm_up: list[Feeds], unseen: list[Feeds]
-) -> tuple[list[Result], list[Any]]:
-    """Each unseen size's first run against its later ones, and its output."""
-    session = open_session(model, options, cpu_fallback=False)
-    for feeds in warm_up:
-        session.run(None, feeds)
-    sizes, outputs = [], []
-    for feeds in unseen:
-        run_once = functools.partial(session.run, None, feeds)
-        first, *later = (time_call(run_once) for _ in range(1 + _REPEATS))
-        sizes.append({"size": feeds["input_ids"].shape, "first_ms": first, "seen_ms": statistics.median(later)})
-        outputs.append(run_once()[0])
-    return sizes, outputs
+) -> tuple[list[Result], list[Any], dict[str, int]]:
+    """Each unseen size's first run against its later ones, its output, and what those sizes add to the report's counts.
 
-
-def _count(model: Path, options: dict[str, str], warm_up: list[Feeds], unseen: list[Feeds]) -> dict[str, int]:
-    """How much the unseen sizes add to each of the report's counts."""
+    A report slows its session down, so a second one is timed. The sessions share the device's pipelines, and the
+    report counts those for the whole device, so it must be open while the timed session meets the new sizes.
+    """
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        session = open_session(model, options | {"report_path": str(report)}, cpu_fallback=False)
-        counts = []
-        for phase in (warm_up, unseen):
-            for feeds in phase:
-                session.run(None, feeds)
-            counts.append(json.loads(report.read_text())["counts"])
-        del session
-    return {name: counts[1][name] - before for name, before in counts[0].items()}
+        counted = open_session(model, options | {"report_path": str(report)}, cpu_fallback=False)
+        timed = open_session(model, options, cpu_fallback=False)
+        for feeds in warm_up:
+            timed.run(None, feeds)
+            counted.run(None, feeds)
+        before = json.loads(report.read_text())["counts"]
+        sizes, outputs = [], []
+        for feeds in unseen:
+            run_once = functools.partial(timed.run, None, feeds)
+            first, *later = (time_call(run_once) for _ in range(1 + _REPEATS))
+            sizes.append({"size": feeds["input_ids"].shape, "first_ms": first, "seen_ms": statistics.median(later)})
+            outputs.append(run_once()[0])
+        for feeds in unseen:
+            counted.run(None, feeds)
+        after = json.loads(report.read_text())["counts"]
+        del counted
+    return sizes, outputs, {name: after[name] - count for name, count in before.items()}
 
 
 def describe(results: list[Result], _arguments: argparse.Namespace) -> str:
