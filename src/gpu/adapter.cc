@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <sstream>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -83,9 +84,22 @@ std::string explain_no_device(const std::vector<Adapter>& adapters) {
   return problem;
 }
 
+/// Makes every device weaker for the whole process. `names` is a comma-separated list of masks.
+void mask_all(AdapterList& list, const std::string& names) {
+  std::istringstream words(names);
+  for (std::string name; std::getline(words, name, ',');) {
+    for (Adapter& adapter : list.adapters) {
+      if (!mask(adapter.traits, name)) fail("ORT_VULKAN_MASK holds '", name, "', which is not a trait mask.");
+    }
+  }
+}
+
 AdapterList discover() {
   try {
-    return list_adapters(Instance::get().snapshots(), environment_variable("ORT_VULKAN_ALLOW_SOFTWARE") == "1");
+    AdapterList list =
+        list_adapters(Instance::get().snapshots(), environment_variable("ORT_VULKAN_ALLOW_SOFTWARE") == "1");
+    mask_all(list, environment_variable("ORT_VULKAN_MASK").value_or(""));
+    return list;
   } catch (const Error& error) {
     return {{}, error.what()};
   }

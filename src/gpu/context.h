@@ -47,6 +47,7 @@ class Context {
   bool vulkan13 = false;
   bool memory_budget = false;
   bool subgroup_size_varies = false;
+  bool frugal = false;  ///< No block is larger than the buffer that it is made for.
 
   DeviceApi api;
   VkDevice device = VK_NULL_HANDLE;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "gpu/command_pool.h"
 #include "gpu/context.h"
@@ -50,15 +51,25 @@ std::shared_ptr<Device> Device::open(int id) {
   return device;
 }
 
+std::shared_ptr<Device> Device::open_faulty(int id, const Fault& fault, std::shared_ptr<void>& armed) {
+  auto context = std::make_shared<Context>(find_adapter(id));
+  armed = inject(*context, fault);
+  SharedDevices& shared = shared_devices();
+  const std::scoped_lock lock(shared.mutex);
+  return shared.by_id[id] = std::make_shared<Device>(std::move(context));
+}
+
 void Device::close_unused() {
   SharedDevices& shared = shared_devices();
   const std::scoped_lock lock(shared.mutex);
   std::erase_if(shared.by_id, [](const auto& entry) { return entry.second.use_count() <= 1; });
 }
 
-Device::Device(const Adapter& adapter)
-    : context_(std::make_shared<Context>(adapter)),
-      memory_(std::make_unique<Memory>(context_, [this] { queue_->wait(queue_->latest(), false); })),
+Device::Device(const Adapter& adapter) : Device(std::make_shared<Context>(adapter)) {}
+
+Device::Device(std::shared_ptr<Context> context)
+    : context_(std::move(context)),
+      memory_(std::make_unique<Memory>(context_, [this] { make_room(); })),
       pipelines_(std::make_unique<PipelineCache>(context_)),
       command_pool_(std::make_shared<CommandPool>(context_, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT)),
       queue_(std::make_unique<Queue>(context_, *memory_)) {}
@@ -77,6 +88,29 @@ bool Device::lost() const { return context_->lost(); }
 
 std::shared_ptr<Buffer> Device::allocate(int64_t bytes, Placement placement) {
   return memory_->allocate(bytes, placement);
+}
+
+void Device::add_cache(std::weak_ptr<BufferCache> cache) {
+  const std::scoped_lock lock(caches_mutex_);
+  std::erase_if(caches_, [](const auto& known) { return known.expired(); });
+  caches_.push_back(std::move(cache));
+}
+
+void Device::make_room() {
+  queue_->wait(queue_->latest(), false);
+  const std::scoped_lock lock(caches_mutex_);
+  for (const std::weak_ptr<BufferCache>& known : caches_) {
+    if (const auto cache = known.lock()) cache->release_idle();
+  }
+}
+
+void Device::drain() noexcept {
+  if (!context_->may_destroy()) return;
+  try {
+    queue_->wait(queue_->latest(), false);
+  } catch (const std::exception&) {
+    // A lost device has released its work, and a failed submission stays queued for the next wait.
+  }
 }
 
 void Device::trim() { memory_->trim(); }

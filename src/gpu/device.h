@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
 #include "gpu/adapter.h"
 #include "gpu/buffer.h"
+#include "gpu/faults.h"
 #include "gpu/pipeline.h"
 #include "gpu/queue.h"
 #include "gpu/recording.h"
@@ -28,17 +30,29 @@ struct Counters {
   int64_t used_bytes = 0;  ///< In live buffers.
 };
 
+/// Holds buffers that nothing needs just now.
+class BufferCache {
+ public:
+  virtual ~BufferCache() = default;
+  /// Called from any thread.
+  virtual void release_idle() = 0;
+};
+
 /// Thread-safe.
 class Device {
  public:
   /// The shared device of the adapter with this id. Opening takes some 170 ms, so it is kept until it is lost.
   static std::shared_ptr<Device> open(int id);
 
+  /// Replaces the shared device by a new one, which has the fault for as long as `armed` is held.
+  static std::shared_ptr<Device> open_faulty(int id, const Fault& fault, std::shared_ptr<void>& armed);
+
   /// Stops keeping the shared devices that nobody holds. For a library that is about to be unloaded.
   static void close_unused();
 
   /// A device that is not shared. The adapter is one of `adapters()`, and its traits may have been lowered.
   explicit Device(const Adapter& adapter);
+  explicit Device(std::shared_ptr<Context> context);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
@@ -52,6 +66,12 @@ class Device {
 
   /// Calls the driver only when no block has room. Zero bytes are allowed. Throws `OutOfMemory`.
   std::shared_ptr<Buffer> allocate(int64_t bytes, Placement placement = Placement::kDevice);
+
+  /// For as long as it lives, the cache is emptied before an allocation fails.
+  void add_cache(std::weak_ptr<BufferCache> cache);
+
+  /// Lets queued work finish and release what it holds, if it can. Failures are left for the work's owner to hear of.
+  void drain() noexcept;
 
   /// Returns the spare, empty blocks to the driver.
   void trim();
@@ -71,11 +91,15 @@ class Device {
   [[nodiscard]] Context& context() { return *context_; }
 
  private:
+  void make_room();
+
   std::shared_ptr<Context> context_;
   std::unique_ptr<Memory> memory_;
   std::unique_ptr<PipelineCache> pipelines_;
   std::shared_ptr<CommandPool> command_pool_;
   std::unique_ptr<Queue> queue_;
+  std::mutex caches_mutex_;
+  std::vector<std::weak_ptr<BufferCache>> caches_;
 };
 
 }  // namespace ortvk::gpu

@@ -20,7 +20,7 @@ std::shared_ptr<Buffer> Memory::allocate(int64_t bytes, Placement placement) {
   }
   const std::shared_ptr<Heap>& heap = heaps_.at(static_cast<size_t>(placement));
   try {
-    return std::make_shared<Buffer>(heap, bytes, false);
+    return std::make_shared<Buffer>(heap, bytes, allocator_->context().frugal);
   } catch (const OutOfMemory&) {
     reclaim_();
     trim();

@@ -16,7 +16,7 @@ class Context;
 /// Thread-safe.
 class Memory {
  public:
-  /// `reclaim` is called when memory is short, to release what queued work holds.
+  /// `reclaim` is called when memory is short, to release what queued work and caches hold.
   Memory(std::shared_ptr<Context> context, std::function<void()> reclaim);
 
   std::shared_ptr<Buffer> allocate(int64_t bytes, Placement placement);

@@ -61,6 +61,7 @@ Timeline::~Timeline() {
 }
 
 void Timeline::submit() {
+  Instance::get().refuse_if_forked();
   Batch& batch = pending_.front();
   const Ticket ticket = batch.ticket();
   const std::vector<VkCommandBuffer> commands = batch.finish(pool_);
@@ -130,6 +131,8 @@ void Timeline::await(Ticket ticket, bool spin) {
 
 void Timeline::wait(Ticket ticket, bool spin) {
   try {
+    // Another thread may have dropped the caller's work, and then `latest` gave a ticket that was reached long ago.
+    refuse_if_lost(*context_);
     if (ticket > completed_) {
       const Pending pending(*this);
       if (ticket > pending->ticket()) fail("The ticket ", ticket, " is not from this queue.");
@@ -162,6 +165,7 @@ bool Timeline::idle(const Buffer& buffer) {
 }
 
 void Timeline::release_finished() {
+  const std::scoped_lock releasing(release_mutex_);
   std::list<Batch> done;  // Destroyed after the lock is released, since what it keeps alive may use the queue.
   const std::scoped_lock lock(mutex_);
   const Ticket completed = completed_;
@@ -170,6 +174,7 @@ void Timeline::release_finished() {
 }
 
 void Timeline::release_all() {
+  const std::scoped_lock releasing(release_mutex_);
   std::list<Batch> done;
   const std::scoped_lock lock(mutex_);
   // On a lost device this returns promptly, and only then may what the work used be destroyed.

@@ -57,6 +57,9 @@ class Timeline {
   OwnedSemaphore semaphore_;
   std::atomic<Ticket> completed_ = 0;  ///< A lower bound.
 
+  /// Held while batches are destroyed, so that a wait ends only when the memory of its work is free, whichever thread
+  /// releases it. Taken before `mutex_`.
+  std::recursive_mutex release_mutex_;
   std::mutex mutex_;          ///< Guards what follows, and the Vulkan queue.
   std::list<Batch> pending_;  ///< Always one. Lists let a batch move on without any chance of failure.
   std::list<Batch> in_flight_;

@@ -37,6 +37,8 @@ void lower_limits(Traits& traits) {
   traits.max_allocation = std::min(traits.max_allocation, guaranteed.max_allocation);
 }
 
+void hide_memory(Traits& traits) { traits.mappable_memory = traits.unified_memory = false; }
+
 void fuse_basic(Traits& traits) { traits.fusion = std::min(traits.fusion, Fusion::kBasic); }
 
 struct Mask {
@@ -45,9 +47,10 @@ struct Mask {
 };
 
 constexpr std::array kMasks{
-    Mask{"no_matrices", drop_matrices},   Mask{"no_subgroups", drop_subgroups},
-    Mask{"no_float16", drop_float16},     Mask{"no_float64", [](Traits& traits) { traits.float64 = false; }},
-    Mask{"minimum_limits", lower_limits}, Mask{"compute_only", fuse_basic},
+    Mask{"no_matrices", drop_matrices},    Mask{"no_subgroups", drop_subgroups},
+    Mask{"no_float16", drop_float16},      Mask{"no_float64", [](Traits& traits) { traits.float64 = false; }},
+    Mask{"minimum_limits", lower_limits},  Mask{"compute_only", fuse_basic},
+    Mask{"no_mapped_memory", hide_memory},
 };
 
 bool amd_driver_before_rdna3(const Snapshot& s) {

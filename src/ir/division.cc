@@ -91,7 +91,8 @@ Size operator/(const Size& a, const Size& b) {
   }
   if (const auto found = find_steps(rest, b)) return whole + found->steps / (b / found->step);
   const Atom* inner = sole_atom(rest);
-  if (inner != nullptr && inner->kind == Atom::Kind::kQuotient) {
+  // Divisors that are merged without end would overflow in a long chain of strided windows.
+  if (inner != nullptr && inner->kind == Atom::Kind::kQuotient && inner->b.offset() <= kMaxElements) {
     return whole + (inner->a + inner->b * rest.offset()) / (inner->b * b);
   }
   return whole + make_atom({.kind = Atom::Kind::kQuotient, .a = rest, .b = b});

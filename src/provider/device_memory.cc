@@ -71,8 +71,11 @@ Owned<OrtMemoryInfo> make_memory_info(int device_id) {
 }
 
 Allocator::Allocator(int device_id)
-    : OrtAllocator{}, info_(make_memory_info(device_id)), memory_(runtime::TensorMemory::of(device_id)) {
-  version = ORT_API_VERSION;
+    : ShrinkableAllocator{},
+      device_id_(device_id),
+      info_(make_memory_info(device_id)),
+      memory_(runtime::TensorMemory::of(device_id)) {
+  version = kVersion;
   Alloc = [](OrtAllocator* self, size_t size) noexcept -> void* {
     try {
       if (size > static_cast<size_t>(INT64_MAX) / 2) fail("the size overflows");
@@ -83,6 +86,9 @@ Allocator::Allocator(int device_id)
     }
   };
   Reserve = Alloc;
+  Shrink = [](OrtAllocator* self) noexcept {
+    return guarded([&] { gpu::Device::open(static_cast<Allocator*>(self)->device_id_)->trim(); });
+  };
   Free = [](OrtAllocator* self, void* pointer) noexcept { static_cast<Allocator*>(self)->memory_->free(pointer); };
   Info = [](const OrtAllocator* self) noexcept -> const OrtMemoryInfo* {
     return static_cast<const Allocator*>(self)->info_.get();

@@ -22,11 +22,20 @@ inline constexpr uint32_t kVendorId = 0x564B;
 
 Owned<OrtMemoryInfo> make_memory_info(int device_id);
 
-class Allocator : public OrtAllocator {
+/// The runtime lets a run option shrink only allocators of API version 25, which appended one function.
+struct ShrinkableAllocator : OrtAllocator {
+  static constexpr uint32_t kVersion = ORT_API_VERSION < 25 ? 25 : ORT_API_VERSION;
+#if ORT_API_VERSION < 25
+  OrtStatus*(ORT_API_CALL* Shrink)(OrtAllocator* self);
+#endif
+};
+
+class Allocator : public ShrinkableAllocator {
  public:
   explicit Allocator(int device_id);
 
  private:
+  int device_id_;
   Owned<OrtMemoryInfo> info_;
   std::shared_ptr<runtime::TensorMemory> memory_;
 };

@@ -28,6 +28,13 @@ bool is_set(const std::map<std::string, std::string>& config, const std::string&
   return found != config.end() && found->second == "1";
 }
 
+/// The value lists devices. Any will do, as the runtime refuses "gpu" for a provider that has no allocator.
+bool asks_to_shrink(const OrtRunOptions* options) {
+  if (options == nullptr) return false;
+  const char* devices = api().GetRunConfigEntry(options, "memory.enable_memory_arena_shrinkage");
+  return devices != nullptr && *devices != '\0';
+}
+
 }  // namespace
 
 /// A compiled partition, as the runtime calls it.
@@ -57,7 +64,7 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
 
  private:
   void load(const ops::Subgraph& subgraph) {
-    executable_.emplace(owner_.device_, owner_.options_, subgraph, owner_.report_);
+    executable_.emplace(owner_.memory_, owner_.options_, subgraph, owner_.report_);
   }
 
   void finish_loading() {
@@ -96,10 +103,23 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const std:
   set_callbacks();
   try {
     options_ = parse_options(config, name_, gpu::adapters().adapters, device_id);
+    apply_debug_options(device_id);
+    memory_ = std::make_shared<runtime::SessionMemory>(device_, options_.memory_limit);
     report_ = std::make_shared<runtime::Report>(options_.report_path, device_, device_id);
     report_->write();
   } catch (const std::exception& error) {
     load_error_ = error.what();
+  }
+}
+
+/// Faults and the way to reach memory belong to a device, so they need another one.
+void ExecutionProvider::apply_debug_options(int device_id) {
+  if (options_.debug.fault) {
+    device_ = gpu::Device::open_faulty(device_id, *options_.debug.fault, fault_);
+  } else if (options_.traits.mappable_memory != device_->traits().mappable_memory) {
+    gpu::Adapter adapter = device_->adapter();
+    adapter.traits = options_.traits;
+    device_ = std::make_shared<gpu::Device>(adapter);
   }
 }
 
@@ -121,8 +141,8 @@ void ExecutionProvider::set_callbacks() {
     return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.start_run(); });
   };
   // The wait stays when the caller asks for no synchronisation, as it is the only place to raise a shader's error.
-  OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
-    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.end_run(); });
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions* options, bool) noexcept {
+    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.end_run(options); });
   };
 }
 
@@ -177,12 +197,13 @@ void ExecutionProvider::start_run() {
   // A graph with no node left to claim never reached Compile.
   if (load_error_) fail(*load_error_);
   warn_of_fallback();
-  runtime::RunScope::begin(options_.spin);
+  runtime::RunScope::begin(options_.spin, memory_);
 }
 
-void ExecutionProvider::end_run() {
+void ExecutionProvider::end_run(const OrtRunOptions* options) {
   runtime::RunScope::end();
   if (!options_.keep_scratch) device_->trim();
+  if (asks_to_shrink(options)) memory_->shrink();
   report_->count(runtime::Counter::kRuns);
   report_->write();
 }

@@ -12,6 +12,7 @@
 #include "provider/ort.h"
 #include "runtime/options.h"
 #include "runtime/report.h"
+#include "runtime/session_memory.h"
 
 namespace ortvk::provider {
 
@@ -24,13 +25,14 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   class FusedNode;
 
   void set_callbacks();
+  void apply_debug_options(int device_id);
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
   void claim_supported(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
   void compile(const OrtGraph* const* graphs, const OrtNode* const* fused_nodes, size_t count,
                OrtNodeComputeInfo** results);
   void warn_of_fallback();
   void start_run();
-  void end_run();
+  void end_run(const OrtRunOptions* options);
 
   std::string name_;
   const OrtLogger& logger_;
@@ -38,6 +40,8 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   std::shared_ptr<gpu::Device> device_;
   runtime::Options options_;
   std::shared_ptr<runtime::Report> report_;
+  std::shared_ptr<runtime::SessionMemory> memory_;
+  std::shared_ptr<void> fault_;  ///< Keeps an injected fault armed.
 
   /// Raised from Compile: Python answers an earlier error by moving to the CPU, or never hears of it.
   std::optional<std::string> load_error_;

@@ -79,6 +79,25 @@ struct Parsed {
   DeviceRequest device;
 };
 
+/// From KIND:FIRST or KIND:FIRST:TIMES.
+gpu::Fault parse_fault(std::string_view text) {
+  using enum gpu::Fault::Kind;
+  const auto next_field = [&] {
+    const Value field{"debug=fault", text.substr(0, text.find(':'))};
+    text.remove_prefix(std::min(field.text.size() + 1, text.size()));
+    return field;
+  };
+  gpu::Fault fault;
+  fault.kind = next_field().one_of<gpu::Fault::Kind>({{"allocation", kAllocation},
+                                                      {"pipeline", kPipeline},
+                                                      {"recording", kRecording},
+                                                      {"submission", kSubmission},
+                                                      {"loss", kLoss}});
+  fault.first = next_field().at_least<int64_t>(0);
+  if (!text.empty()) fault.times = Value{"debug=fault", text}.at_least<int64_t>(1);
+  return fault;
+}
+
 void parse_debug_word(const std::string& word, runtime::Options& options) {
   using Debug = runtime::DebugOptions;
   using Switch = std::pair<std::string_view, bool Debug::*>;
@@ -91,8 +110,11 @@ void parse_debug_word(const std::string& word, runtime::Options& options) {
     options.debug.*found->second = true;
   } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "drop_barrier") {
     options.debug.drop_barrier = Value{"debug=drop_barrier", std::string_view(word).substr(equals + 1)}.at_least(0);
+  } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "fault") {
+    options.debug.fault = parse_fault(std::string_view(word).substr(equals + 1));
   } else if (!gpu::mask(options.traits, word)) {
-    Value{"debug", word}.reject(cat("a comma-separated list of ", join(kSwitches, &Switch::first), ", drop_barrier=N, ",
+    Value{"debug", word}.reject(cat("a comma-separated list of ", join(kSwitches, &Switch::first),
+                                    ", drop_barrier=N, fault=KIND:FIRST[:TIMES], ",
                                     join(gpu::mask_names(), std::identity())));
   }
 }

@@ -85,7 +85,7 @@ class Executable::State {
       run_segment(bound, frame, profile, [&](size_t i, std::span<const int64_t> shape) {
         Tensor tensor{bound.program->graph()[bound.program->graph().outputs[i].value].type,
                       {shape.begin(), shape.end()}};
-        tensor.device = whole(context_.device->allocate(bytes_of(tensor)));
+        tensor.device = whole(context_.memory->allocate(bytes_of(tensor)));
         frame.set(bound.program->segment().outputs[i], tensor);
         return tensor;
       });
@@ -162,22 +162,16 @@ ir::TypeSet device_types(const gpu::Traits& traits) {
   return traits.float64 ? always | ir::TypeSet{ir::DType::kF64} : always;
 }
 
-Executable::Executable(std::shared_ptr<gpu::Device> device, const Options& options, const ops::Subgraph& subgraph,
+Executable::Executable(std::shared_ptr<SessionMemory> memory, const Options& options, const ops::Subgraph& subgraph,
                        std::shared_ptr<Report> report) {
-  auto scratch = ScratchPool::of(device);
-  state_ =
-      std::make_unique<State>(Context{std::move(device), options, std::move(report), std::move(scratch)}, subgraph);
+  auto device = memory->device();
+  state_ = std::make_unique<State>(Context{std::move(device), options, std::move(report), std::move(memory)}, subgraph);
   state_->compile_ahead();
   // The staging memory of the weights is of no further use.
   state_->context().device->trim();
 }
 
-Executable::~Executable() {
-  const Context context = state_->context();
-  state_.reset();
-  context.scratch->release_idle();
-  context.device->trim();
-}
+Executable::~Executable() = default;
 
 void Executable::run(std::span<const Tensor> inputs, const OutputAllocator& allocate) const {
   if (state_->context().report->enabled()) {

@@ -9,6 +9,7 @@
 #include "ops/node.h"
 #include "runtime/options.h"
 #include "runtime/report.h"
+#include "runtime/session_memory.h"
 #include "runtime/tensor.h"
 
 namespace ortvk::runtime {
@@ -19,7 +20,7 @@ ir::TypeSet device_types(const gpu::Traits& traits);
 class Executable {
  public:
   /// Uploads the weights, and compiles now if the inputs' shapes are fixed.
-  Executable(std::shared_ptr<gpu::Device> device, const Options& options, const ops::Subgraph& subgraph,
+  Executable(std::shared_ptr<SessionMemory> memory, const Options& options, const ops::Subgraph& subgraph,
              std::shared_ptr<Report> report);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;

@@ -44,7 +44,7 @@ gpu::Slice Frame::on_device(ops::Slot slot, std::span<const gpu::Slice> outputs)
   if (bytes == 0) return {};
   const auto is_overwritten = [&](const gpu::Slice& output) { return overlap(own.device, output); };
   if (is_aligned_on_device(own) && std::none_of(outputs.begin(), outputs.end(), is_overwritten)) return own.device;
-  const gpu::Slice copy = whole(context_.device->allocate(bytes));
+  const gpu::Slice copy = whole(context_.memory->allocate(bytes));
   if (own.device.buffer) {
     context_.device->queue().copy(copy, own.device);
   } else {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "gpu/faults.h"
 #include "gpu/traits.h"
 
 namespace ortvk::runtime {
@@ -16,6 +17,7 @@ struct DebugOptions {
   std::optional<int> drop_barrier;  ///< Leaves out a plan's n-th barrier, to show that the checker notices.
   bool poison = false;              ///< Scratch memory is filled with NaN bits before each run.
   bool print_graph = false;         ///< Each program's primitives go to stderr.
+  std::optional<gpu::Fault> fault;  ///< The session opens the device anew, with this fault.
 };
 
 struct Options {

@@ -116,7 +116,7 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
   }
   const auto flight = std::make_shared<Flight>();
   flight->owner = shared_from_this();
-  if (context.options.keep_scratch) flight->pool = context.scratch;
+  if (context.options.keep_scratch) flight->pool = context.memory->scratch();
   Instance& instance = flight->instance;
   {
     const std::scoped_lock lock(mutex_);
@@ -125,7 +125,7 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
       idle_.pop_back();
     }
   }
-  flight->scratch = context.scratch->take(plan_.scratch_bytes, instance.scratch_id);
+  flight->scratch = context.memory->scratch()->take(*context.memory, plan_.scratch_bytes, instance.scratch_id);
   if (!instance.recording || instance.scratch_id != flight->scratch.id) {
     record(context, instance, flight->scratch, profile != nullptr);
   }

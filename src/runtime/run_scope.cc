@@ -15,8 +15,13 @@ struct Pending {
   std::function<void()> check;
 };
 
+struct Run {
+  bool spin = false;
+  std::weak_ptr<SessionMemory> memory;
+};
+
 struct ThreadState {
-  std::vector<bool> spins;  ///< One for each open run, the innermost last.
+  std::vector<Run> runs;  ///< The open ones, the innermost last.
   std::vector<Pending> pending;
 };
 
@@ -44,19 +49,25 @@ void finish_all(bool spin) {
 
 }  // namespace
 
-void RunScope::begin(bool spin) { state().spins.push_back(spin); }
+void RunScope::begin(bool spin, const std::shared_ptr<SessionMemory>& memory) {
+  state().runs.push_back({spin, memory});
+}
 
 void RunScope::end() {
   const bool spin = spins();
-  if (!state().spins.empty()) state().spins.pop_back();
+  if (!state().runs.empty()) state().runs.pop_back();
   finish_all(spin);
 }
 
-bool RunScope::spins() { return !state().spins.empty() && state().spins.back(); }
+bool RunScope::spins() { return !state().runs.empty() && state().runs.back().spin; }
+
+std::shared_ptr<SessionMemory> RunScope::memory() {
+  return state().runs.empty() ? nullptr : state().runs.back().memory.lock();
+}
 
 void RunScope::after_wait(std::shared_ptr<gpu::Device> device, gpu::Ticket ticket, std::function<void()> check) {
   Pending work{std::move(device), ticket, std::move(check)};
-  if (state().spins.empty()) {
+  if (state().runs.empty()) {
     finish(work, false);
   } else {
     state().pending.push_back(std::move(work));

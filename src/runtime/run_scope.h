@@ -12,17 +12,21 @@ class Device;
 
 namespace ortvk::runtime {
 
+class SessionMemory;
+
 /// All of its state belongs to the calling thread.
 class RunScope {
  public:
   RunScope() = delete;
 
   /// Starts a run, which may lie inside another. With `spin`, its waits poll throughout.
-  static void begin(bool spin);
+  static void begin(bool spin, const std::shared_ptr<SessionMemory>& memory = nullptr);
   /// Settles and leaves the innermost run, even when a check throws.
   static void end();
   /// Whether the innermost run polls throughout its waits.
   static bool spins();
+  /// The innermost run's, or null.
+  static std::shared_ptr<SessionMemory> memory();
 
   /// Has `check` called once the ticket's work is done: at the next `settle` inside a run, and at once outside one.
   /// The check may be empty, and may throw. If the wait itself fails, it is destroyed without being called.

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "runtime/session_memory.h"
+
 namespace ortvk::runtime {
 namespace {
 
@@ -14,18 +16,39 @@ bool holds(const Scratch& scratch, std::span<const int64_t> block_bytes) {
   return true;
 }
 
+/// Growing by at least a quarter keeps slowly growing inputs from asking the driver on every run.
+std::shared_ptr<gpu::Buffer> grow(SessionMemory& memory, int64_t had, int64_t needed) {
+  const int64_t roomy = std::min(had + had / 4, memory.device()->traits().max_allocation);
+  if (roomy <= needed || memory.limited()) return memory.allocate(needed);
+  try {
+    return memory.allocate(roomy);
+  } catch (const gpu::OutOfMemory&) {
+    return memory.allocate(needed);
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<ScratchPool> ScratchPool::of(const std::shared_ptr<gpu::Device>& device) {
-  static std::mutex mutex;
-  static std::map<const gpu::Device*, std::weak_ptr<ScratchPool>> pools;
-  const std::scoped_lock lock(mutex);
-  std::shared_ptr<ScratchPool> pool = pools[device.get()].lock();
-  if (!pool) pools[device.get()] = pool = std::make_shared<ScratchPool>(device);
+  struct Pools {
+    std::mutex mutex;
+    std::map<std::weak_ptr<gpu::Device>, std::weak_ptr<ScratchPool>, std::owner_less<>> by_device;
+  };
+  static auto* const kPools = new Pools;  // Never destroyed, as other threads may still run while the process exits.
+  const std::scoped_lock lock(kPools->mutex);
+  std::erase_if(kPools->by_device, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<ScratchPool> pool = kPools->by_device[device].lock();
+  if (!pool) kPools->by_device[device] = pool = make(*device);
   return pool;
 }
 
-Scratch ScratchPool::take(std::span<const int64_t> block_bytes, uint64_t preferred) {
+std::shared_ptr<ScratchPool> ScratchPool::make(gpu::Device& device) {
+  auto pool = std::make_shared<ScratchPool>();
+  device.add_cache(pool);
+  return pool;
+}
+
+Scratch ScratchPool::take(SessionMemory& memory, std::span<const int64_t> block_bytes, uint64_t preferred) {
   if (block_bytes.empty()) return {};
   Scratch scratch;
   {
@@ -40,19 +63,13 @@ Scratch ScratchPool::take(std::span<const int64_t> block_bytes, uint64_t preferr
     }
     scratch.id = ++last_id_;
   }
-  scratch.blocks.resize(std::max(scratch.blocks.size(), block_bytes.size()));
+  scratch.blocks.resize(memory.limited() ? block_bytes.size() : std::max(scratch.blocks.size(), block_bytes.size()));
   for (size_t i = 0; i < block_bytes.size(); ++i) {
     std::shared_ptr<gpu::Buffer>& block = scratch.blocks[i];
     const int64_t had = block ? block->size() : 0;
     if (had >= block_bytes[i]) continue;
     block.reset();
-    // Growing by at least a quarter keeps slowly growing inputs from asking the driver on every run.
-    try {
-      block = device_->allocate(std::max(block_bytes[i], std::min(had + had / 4, device_->traits().max_allocation)));
-    } catch (const gpu::OutOfMemory&) {
-      release_idle();
-      block = device_->allocate(block_bytes[i]);
-    }
+    block = grow(memory, had, block_bytes[i]);
   }
   return scratch;
 }

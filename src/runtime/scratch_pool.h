@@ -11,27 +11,29 @@
 
 namespace ortvk::runtime {
 
+class SessionMemory;
+
 struct Scratch {
   uint64_t id = 0;  ///< Never used again, so a recording can tell whether it still has its addresses.
   std::vector<std::shared_ptr<gpu::Buffer>> blocks;
 };
 
-/// Thread-safe.
-class ScratchPool {
+/// Thread-safe. Queued work holds its pool, so a pool must not hold the device.
+class ScratchPool final : public gpu::BufferCache {
  public:
   /// The device's pool, which lasts as long as somebody holds it.
   static std::shared_ptr<ScratchPool> of(const std::shared_ptr<gpu::Device>& device);
 
-  explicit ScratchPool(std::shared_ptr<gpu::Device> device) : device_(std::move(device)) {}
+  /// A pool that is not shared.
+  static std::shared_ptr<ScratchPool> make(gpu::Device& device);
 
   /// Blocks of at least these sizes: those with the id `preferred`, if they are idle.
-  Scratch take(std::span<const int64_t> block_bytes, uint64_t preferred);
+  Scratch take(SessionMemory& memory, std::span<const int64_t> block_bytes, uint64_t preferred);
   /// The device must be done with it.
   void give_back(Scratch scratch);
-  void release_idle();
+  void release_idle() override;
 
  private:
-  std::shared_ptr<gpu::Device> device_;
   std::mutex mutex_;
   std::vector<Scratch> idle_;
   uint64_t last_id_ = 0;

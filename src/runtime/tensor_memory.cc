@@ -5,6 +5,7 @@
 #include "gpu/device.h"
 #include "ir/error.h"
 #include "runtime/run_scope.h"
+#include "runtime/session_memory.h"
 
 namespace ortvk::runtime {
 namespace {
@@ -17,17 +18,6 @@ constexpr uintptr_t kAddressesPerDevice = uintptr_t{1} << 52U;
 /// The addresses that an allocation takes, with a gap so that its end is not the next one's start.
 uintptr_t extent(int64_t size) {
   return static_cast<uintptr_t>((size / gpu::Buffer::kAlignment + 1) * gpu::Buffer::kAlignment);
-}
-
-std::shared_ptr<gpu::Buffer> allocate_buffer(gpu::Device& device, int64_t size) {
-  try {
-    return device.allocate(size);
-  } catch (const gpu::OutOfMemory&) {
-    // Tensors that are already freed live on until the queued work that touches them is done.
-    device.queue().wait(device.queue().latest(), false);
-    device.trim();
-    return device.allocate(size);
-  }
 }
 
 using Shadows = std::map<int64_t, TensorMemory::Shadow>;
@@ -57,11 +47,14 @@ TensorMemory::Shadow shadow_of(Shadows& shadows, int64_t offset, int64_t size) {
 }  // namespace
 
 std::shared_ptr<TensorMemory> TensorMemory::of(int device_id) {
-  static std::mutex mutex;
-  static std::map<int, std::weak_ptr<TensorMemory>> memories;
-  const std::scoped_lock lock(mutex);
-  auto memory = memories[device_id].lock();
-  if (!memory) memories[device_id] = memory = std::make_shared<TensorMemory>(device_id);
+  struct Memories {
+    std::mutex mutex;
+    std::map<int, std::weak_ptr<TensorMemory>> by_id;
+  };
+  static auto* const kMemories = new Memories;  // Never destroyed, as other threads may run while the process exits.
+  const std::scoped_lock lock(kMemories->mutex);
+  auto memory = kMemories->by_id[device_id].lock();
+  if (!memory) kMemories->by_id[device_id] = memory = std::make_shared<TensorMemory>(device_id);
   return memory;
 }
 
@@ -86,8 +79,10 @@ uintptr_t TensorMemory::free_address(int64_t size) {
 }
 
 void* TensorMemory::allocate(int64_t size) {
-  auto device = gpu::Device::open(device_id_);
-  auto buffer = allocate_buffer(*device, size);
+  const std::shared_ptr<SessionMemory> session = RunScope::memory();
+  const bool for_session = session != nullptr && session->device()->adapter().id == device_id_;
+  auto device = for_session ? session->device() : gpu::Device::open(device_id_);
+  auto buffer = for_session ? session->allocate(size) : device->allocate(size);
   const std::scoped_lock lock(mutex_);
   const uintptr_t address = free_address(size);
   allocations_.emplace(address, Allocation{std::move(device), std::move(buffer), {}});
@@ -95,8 +90,9 @@ void* TensorMemory::allocate(int64_t size) {
 }
 
 void TensorMemory::free(void* pointer) {
+  decltype(allocations_)::node_type freed;  // Destroyed after the lock is released: it may be the last of its device.
   const std::scoped_lock lock(mutex_);
-  allocations_.erase(reinterpret_cast<uintptr_t>(pointer));
+  freed = allocations_.extract(reinterpret_cast<uintptr_t>(pointer));
 }
 
 TensorMemory::Place TensorMemory::find(const void* pointer, int64_t size) {

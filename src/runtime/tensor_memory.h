@@ -39,7 +39,7 @@ class TensorMemory {
 
   explicit TensorMemory(int device_id);
 
-  /// Never null, and distinct for zero bytes too.
+  /// Never null, and distinct for zero bytes too. Inside a run, the memory is that of the run's session.
   void* allocate(int64_t size);
   /// The memory is reused only after the queued work that touches it.
   void free(void* pointer);

@@ -40,7 +40,7 @@ ir::Hash Weights::add(const ops::Initializer& initializer) {
   if (is_new && bytes.size() <= kSmallBytes) {
     entry->second.host.assign(bytes.begin(), bytes.end());
   } else if (is_new) {
-    hold(entry->second, context_.device->allocate(expected));
+    hold(entry->second, context_.memory->allocate(expected));
     RunScope::after_wait(context_.device, context_.device->queue().upload(whole(entry->second.buffer), bytes.data()),
                          {});
   }
@@ -53,7 +53,7 @@ const std::shared_ptr<gpu::Buffer>& Weights::buffer_of(const ir::Hash& key) {
   if (entry.recipe && entry.host.empty()) {
     hold(entry, compute(*entry.recipe).front());
   } else {
-    const auto buffer = context_.device->allocate(entry.bytes);
+    const auto buffer = context_.memory->allocate(entry.bytes);
     context_.device->queue().upload(whole(buffer), entry.host.data());
     hold(entry, buffer);
   }
@@ -92,7 +92,7 @@ std::vector<std::shared_ptr<gpu::Buffer>> Weights::compute(ir::Graph graph) {
   std::vector<gpu::Slice> slices;
   for (const auto& output : schedule->graph().outputs) {
     const int64_t elements = count_elements(schedule->graph(), output.value, sizes);
-    results.push_back(quiet.device->allocate(byte_size(schedule->graph()[output.value].type, elements)));
+    results.push_back(quiet.memory->allocate(byte_size(schedule->graph()[output.value].type, elements)));
     slices.push_back(whole(results.back()));
   }
   std::make_shared<Replayer>(std::move(plan), schedule, sources)->replay(quiet, slices, sizes, {});

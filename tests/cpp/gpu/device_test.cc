@@ -14,16 +14,16 @@ using testing::ElementsAre;
 
 /// While it lives, calls of one function in a device's table return `result`.
 template <class Function>
-class Fault {
+class Failing {
  public:
-  Fault(Function& entry, VkResult result) : entry_(entry), original_(entry) {
+  Failing(Function& entry, VkResult result) : entry_(entry), original_(entry) {
     static VkResult injected = VK_SUCCESS;
     injected = result;
     entry = [](auto...) { return injected; };
   }
-  Fault(const Fault&) = delete;
-  Fault& operator=(const Fault&) = delete;
-  ~Fault() { entry_ = original_; }
+  Failing(const Failing&) = delete;
+  Failing& operator=(const Failing&) = delete;
+  ~Failing() { entry_ = original_; }
 
  private:
   Function& entry_;
@@ -44,7 +44,7 @@ TEST(Devices, FailedSubmissionIsTriedAgain) {
   Device device(staged_adapter());
   const Slice slice = uploaded(device, {4, 2});
   {
-    const Fault fault(device.context().api.vkQueueSubmit, VK_ERROR_OUT_OF_DEVICE_MEMORY);
+    const Failing fault(device.context().api.vkQueueSubmit, VK_ERROR_OUT_OF_DEVICE_MEMORY);
     EXPECT_THAT([&] { downloaded(device, slice); }, fails_with<OutOfMemory>("submit"));
   }
   EXPECT_THAT(downloaded(device, slice), ElementsAre(4, 2));
@@ -53,7 +53,7 @@ TEST(Devices, FailedSubmissionIsTriedAgain) {
 TEST(Devices, FailedPipelineIsTriedAgain) {
   Device device(first_adapter());
   {
-    const Fault fault(device.context().api.vkCreateComputePipelines, VK_ERROR_OUT_OF_HOST_MEMORY);
+    const Failing fault(device.context().api.vkCreateComputePipelines, VK_ERROR_OUT_OF_HOST_MEMORY);
     EXPECT_THAT([&] { run_shader(device, scale_shader(2), {1}); }, fails_with("build the shader scale"));
   }
   EXPECT_THAT(run_shader(device, scale_shader(2), {1}), ElementsAre(3));
@@ -63,7 +63,7 @@ TEST(Devices, LostOneFailsClearlyAndIsReplaced) {
   const auto device = Device::open(0);
   const Slice slice = uploaded(*device, {1});
   {
-    const Fault fault(device->context().api.vkGetSemaphoreCounterValue, VK_ERROR_DEVICE_LOST);
+    const Failing fault(device->context().api.vkGetSemaphoreCounterValue, VK_ERROR_DEVICE_LOST);
     EXPECT_THAT([&] { downloaded(*device, slice); }, fails_with("the device was lost"));
   }
   EXPECT_THAT([&] { downloaded(*device, slice); }, fails_with("the device was lost"));
@@ -112,7 +112,7 @@ TEST_F(DevicesDeathTest, HungDeviceEndsTheWait) {
     Adapter adapter = first_adapter();
     adapter.traits.timeout_seconds = 0;
     Device device(adapter);
-    const Fault fault(device.context().api.vkQueueSubmit, VK_SUCCESS);
+    const Failing fault(device.context().api.vkQueueSubmit, VK_SUCCESS);
     const auto wait = [&] { downloaded(device, whole(device.allocate(4))); };
     std::_Exit(testing::Value(wait, fails_with("made no progress")) && device.lost() ? 0 : 1);
   };
