@@ -87,7 +87,7 @@ Allocator::Allocator(int device_id)
   };
   Reserve = Alloc;
   Shrink = [](OrtAllocator* self) noexcept {
-    return guarded([&] { gpu::Device::open(static_cast<Allocator*>(self)->device_id_)->trim(); });
+    return guarded<Allocator>(self, [](auto& allocator) { gpu::Device::open(allocator.device_id_)->trim(); });
   };
   Free = [](OrtAllocator* self, void* pointer) noexcept { static_cast<Allocator*>(self)->memory_->free(pointer); };
   Info = [](const OrtAllocator* self) noexcept -> const OrtMemoryInfo* {

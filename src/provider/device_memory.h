@@ -30,7 +30,7 @@ struct ShrinkableAllocator : OrtAllocator {
 #endif
 };
 
-class Allocator : public ShrinkableAllocator {
+class Allocator : public ShrinkableAllocator, public RuntimeBound {
  public:
   explicit Allocator(int device_id);
 

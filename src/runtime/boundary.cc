@@ -22,7 +22,7 @@ Boundary::Boundary(const Context& context, const Program& program, Frame& frame,
     : context_(context), program_(program), frame_(frame), sizes_(sizes) {
   for (const auto& output : program.graph().outputs) {
     // Here and not only in the plan, so that a tensor which is too large is never allocated.
-    count_elements(program.graph(), output.value, sizes);
+    count_bytes(program.graph(), output.value, sizes, context.options.traits);
     outputs_.push_back(allocate(outputs_.size(), sizes.evaluate(output.shape)));
   }
   for (const Extension& extension : program.extensions()) {
@@ -40,7 +40,7 @@ std::vector<gpu::Slice> Boundary::place(const Plan& plan, Mirrors& mirrors) {
     if (ways_[i] == Appending::kInPlace) slices[extension.input] = output.device;
     if (ways_[i] != Appending::kJournaled) continue;
     const HostAppend& append =
-        host_appends_.emplace_back(*context_.device, mirrors, extension.output, output.host,
+        host_appends_.emplace_back(*context_.memory, mirrors, extension.output, output.host,
                                    program_.graph()[extension.value], extension.reads_only_used, sizes_);
     slices[extension.input] = append.mirror();
     slices[input_count + extension.output] = append.journal();
@@ -52,7 +52,7 @@ std::vector<gpu::Slice> Boundary::place(const Plan& plan, Mirrors& mirrors) {
     if (is_aligned_on_device(outputs_[i])) {
       slice = outputs_[i].device;
     } else {
-      slice = whole(context_.device->allocate(bytes));
+      slice = whole(context_.memory->allocate(bytes));
       detours_.emplace_back(&outputs_[i], slice);
     }
   }

@@ -15,7 +15,7 @@ constexpr size_t kMostMirrors = 4;
 
 }  // namespace
 
-Mirror Mirrors::take(gpu::Device& device, size_t output, std::byte* host, int64_t lines, int64_t bytes) {
+Mirror Mirrors::take(SessionMemory& memory, size_t output, std::byte* host, int64_t lines, int64_t bytes) {
   Mirror mirror;
   {
     const std::scoped_lock lock(mutex_);
@@ -35,12 +35,12 @@ Mirror Mirrors::take(gpu::Device& device, size_t output, std::byte* host, int64_
   if (fits) return {host, mirror.buffer, lines};
   mirror = {};
   try {
-    return {host, device.allocate(bytes), lines};
+    return {host, memory.allocate(bytes), lines};
   } catch (const gpu::OutOfMemory&) {
     const std::scoped_lock lock(mutex_);
     idle_.clear();
   }
-  return {host, device.allocate(bytes), lines};
+  return {host, memory.allocate(bytes), lines};
 }
 
 void Mirrors::give_back(size_t output, Mirror mirror) {
@@ -48,7 +48,7 @@ void Mirrors::give_back(size_t output, Mirror mirror) {
   idle_[output].push_back(std::move(mirror));
 }
 
-HostAppend::HostAppend(gpu::Device& device, Mirrors& mirrors, size_t output, void* host, const ir::Node& node,
+HostAppend::HostAppend(SessionMemory& memory, Mirrors& mirrors, size_t output, void* host, const ir::Node& node,
                        bool reads_only_used, ir::Evaluator& sizes)
     : mirrors_(mirrors), output_(output) {
   const auto& append = std::get<ir::Append>(node.op);
@@ -60,7 +60,8 @@ HostAppend::HostAppend(gpu::Device& device, Mirrors& mirrors, size_t output, voi
   places_ = sizes.evaluate(node.shape[append.axis]);
   count_ = sizes.evaluate(append.count);
   rows_offset_ = kernels::journal_rows_offset(lines).offset();
-  mirror_ = mirrors.take(device, output, static_cast<std::byte*>(host), lines, offset_of(lines, 0));
+  gpu::Device& device = *memory.device();
+  mirror_ = mirrors.take(memory, output, static_cast<std::byte*>(host), lines, offset_of(lines, 0));
   journal_ = whole(device.allocate(rows_offset_ + lines * count_ * row_bytes_, gpu::Placement::kDownload));
 
   const int64_t needed = reads_only_used ? sizes.evaluate(append.used) - count_ : places_;

@@ -12,6 +12,7 @@
 #include "gpu/device.h"
 #include "ir/evaluator.h"
 #include "ir/graph.h"
+#include "runtime/session_memory.h"
 
 namespace ortvk::runtime {
 
@@ -32,7 +33,7 @@ class Mirrors {
   /// With `trusting`, the caller promises not to write to its caches, so a mirror stays valid between runs.
   explicit Mirrors(bool trusting) : trusting_(trusting) {}
 
-  Mirror take(gpu::Device& device, size_t output, std::byte* host, int64_t lines, int64_t bytes);
+  Mirror take(SessionMemory& memory, size_t output, std::byte* host, int64_t lines, int64_t bytes);
   void give_back(size_t output, Mirror mirror);
 
  private:
@@ -45,7 +46,7 @@ class Mirrors {
 class HostAppend {
  public:
   /// Queues the upload of the rows that the run may read and the mirror lacks.
-  HostAppend(gpu::Device& device, Mirrors& mirrors, size_t output, void* host, const ir::Node& node,
+  HostAppend(SessionMemory& memory, Mirrors& mirrors, size_t output, void* host, const ir::Node& node,
              bool reads_only_used, ir::Evaluator& sizes);
 
   [[nodiscard]] gpu::Slice mirror() const { return whole(mirror_.buffer); }

@@ -6,6 +6,16 @@
 #include "ir/error.h"
 
 namespace ortvk::runtime {
+namespace {
+
+[[noreturn]] void refuse(const ir::Graph& graph, const ir::Node& node, ir::Evaluator& sizes, const std::string& limit) {
+  const std::vector<int64_t> extents = sizes.evaluate(node.shape);
+  const std::string owner =
+      node.origin < 0 ? "an input or weight" : cat("node '", graph.origins[static_cast<size_t>(node.origin)].name, "'");
+  fail(owner, " has a tensor of ", node.type, ir::Shape(extents.begin(), extents.end()), ", and the limit is ", limit);
+}
+
+}  // namespace
 
 int64_t count_elements(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& sizes) {
   const ir::Node& node = graph[value];
@@ -14,15 +24,17 @@ int64_t count_elements(const ir::Graph& graph, ir::ValueId value, ir::Evaluator&
     count =
         std::min(count * std::clamp<int64_t>(sizes.evaluate(extent), 0, ir::kMaxElements + 1), ir::kMaxElements + 1);
   }
-  if (count > ir::kMaxElements) {
-    const std::vector<int64_t> extents = sizes.evaluate(node.shape);
-    const std::string owner = node.origin < 0
-                                  ? "an input or weight"
-                                  : cat("node '", graph.origins[static_cast<size_t>(node.origin)].name, "'");
-    fail(owner, " has a tensor of shape ", ir::Shape(extents.begin(), extents.end()), ", and the limit is ",
-         ir::kMaxElements, " elements");
-  }
+  if (count > ir::kMaxElements) refuse(graph, node, sizes, cat(ir::kMaxElements, " elements"));
   return count;
+}
+
+int64_t count_bytes(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& sizes, const gpu::Traits& traits) {
+  const int64_t bytes = byte_size(graph[value].type, count_elements(graph, value, sizes));
+  if (bytes > traits.max_allocation) {
+    refuse(graph, graph[value], sizes,
+           cat(traits.max_allocation, " bytes, the most that one buffer of this device holds"));
+  }
+  return bytes;
 }
 
 Schedule::Schedule(ir::Graph graph, const Options& options, size_t symbol_count)
@@ -44,7 +56,7 @@ std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const ker
   std::vector<ReadyVariant*> unbuilt;
   std::vector<gpu::ShaderSource> sources;
   for (Entry& entry : entries_) {
-    if (count_elements(graph_, entry.value, sizes) == 0) continue;
+    if (count_bytes(graph_, entry.value, sizes, options_.traits) == 0) continue;
     if (!entry.kernel)
       entry.kernel = kernels::make_kernel({graph_, entry.value, options_.traits, key_.elastic.contains(entry.value)});
     const int choice = given.contains(entry.value) ? given[entry.value] : entry.kernel->choose(sizes);

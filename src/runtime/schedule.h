@@ -62,5 +62,7 @@ class Schedule {
 
 /// The number of a node's elements. Fails, naming the node, if shaders could not index them.
 int64_t count_elements(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& sizes);
+/// The same for its bytes, which must also fit in one buffer.
+int64_t count_bytes(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& sizes, const gpu::Traits& traits);
 
 }  // namespace ortvk::runtime

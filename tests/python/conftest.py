@@ -18,11 +18,17 @@ VALIDATING = pytest.StashKey[bool]()
 def pytest_addoption(parser):
     parser.addoption("--models", action="store_true", help="add the tests that need PyTorch or downloads")
     parser.addoption("--seeds", default="0:150", metavar="FIRST:END", help="the seeds of the random graphs")
+    parser.addoption("--mask", metavar="NAMES", help="weaken every device by these trait masks, comma-separated")
+    parser.addoption("--lanes", type=int, choices=(4, 8, 16), help="the subgroup size of lavapipe")
     parser.addoption("--require-validation", action="store_true", help="fail without the Vulkan validation layers")
 
 
 def pytest_configure(config):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    if mask := config.getoption("--mask"):
+        os.environ["ORT_VULKAN_MASK"] = mask
+    if lanes := config.getoption("--lanes"):
+        os.environ["LP_NATIVE_VECTOR_WIDTH"] = str(32 * lanes)
     log = config.stash[VALIDATION_LOG] = ValidationLog()
     os.environ.update(log.variables())
     misuse_vulkan()
