@@ -17,6 +17,7 @@ FEEDS = 4
 MOST_ELEMENTS = 40_000
 LARGEST = 2000  # float16 holds all whole numbers up to here.
 LARGEST_ERROR = 0.1
+BROADCASTING = {"Add", "Sub", "Mul", "Max", "Min", "And", "Or", "Xor", "Less", "Equal", "GreaterOrEqual", "Where"}
 ROUNDING = {"float16": 2e-3, "float32": 2e-5}
 # A graph draws its extents from one of these: small, in whole vectors, across tiles, or long enough to be split.
 SIZES = [[1, 2, 3, 4, 6], [1, 2, 3, 5, 7], [1, 2, 4, 8, 16], [1, 3, 8, 32, 70], [1, 4, 33, 130], [1, 2, 3, 8, 2100]]
@@ -70,8 +71,27 @@ class Value:
         return max(np.abs(array.astype(np.float64)).max(initial=0) for array in self.arrays)
 
 
+def _result_size(op_type, arrays, attributes):
+    """Of the operators whose result can be far larger than their operands, so that it is never computed."""
+    match op_type, arrays:
+        case "Gather", [x, indices]:
+            return x.size // max(x.shape[attributes.get("axis", 0)], 1) * indices.size
+        case "Tile", [x, repeats]:
+            return x.size * math.prod(repeats.tolist())
+        case "Expand", [x, shape]:
+            return math.prod(np.broadcast_shapes(x.shape, shape.tolist()))
+        case "MatMul", [a, b] if min(a.ndim, b.ndim) > 1:
+            return math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2])) * a.shape[-2] * b.shape[-1]
+    return math.prod(np.broadcast_shapes(*(x.shape for x in arrays))) if op_type in BROADCASTING else 0
+
+
 def _run_alone(op_type, inputs, count, attributes):
     feeds = [{x.name: x.arrays[run] for x in inputs if x} for run in range(FEEDS)]
+    try:
+        sizes = [_result_size(op_type, [x.arrays[run] for x in inputs if x], attributes) for run in range(FEEDS)]
+    except ValueError as error:
+        raise Unfit from error
+    need(max(sizes) <= MOST_ELEMENTS)
     graph = Graph(*feeds)
     model = graph.model(*graph.multi(op_type, count, *(x and x.name for x in inputs), **attributes))
     # The operands' names must not meet the outputs'.

@@ -29,6 +29,9 @@ def test_between_transposes_with_free_extents(name):
     for value in model.graph.input:
         if case.feed[value.name].ndim < 2:
             feed[value.name] = case.feed[value.name]
+            # The runtime refuses a Resize whose list of sizes has no declared length.
+            for dimension in value.type.tensor_type.shape.dim if value.name == "sizes" else ():
+                dimension.dim_value = feed[value.name].size
             continue
         feed[f"{value.name} fed"] = case.feed[value.name].T.copy()
         model.graph.node.insert(0, helper.make_node("Transpose", [f"{value.name} fed"], [value.name]))
