@@ -22,7 +22,8 @@ from tools.project import HOME, locked
 
 FOLDER = HOME / "node-tests"
 ORDINARY_TYPES = {
-    helper.np_dtype_to_tensor_dtype(np.dtype(code)) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()
+    helper.np_dtype_to_tensor_dtype(np.dtype(code))
+    for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 }
 
 

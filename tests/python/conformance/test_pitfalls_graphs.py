@@ -1,7 +1,6 @@
 """Small models on which GPU providers commonly go wrong: fusion, reuse, control flow and quantisation."""
 
 import numpy as np
-import pytest
 from onnx import TensorProto
 
 from harness import CONTRIB, Graph, integers, normal

@@ -1,10 +1,9 @@
 """Small models on which GPU providers commonly go wrong: range, precision and device limits."""
 
 import numpy as np
-import pytest
 from onnx import TensorProto
 
-from harness import CONTRIB, Graph, integers, normal
+from harness import Graph, integers, normal
 
 # Range and precision
 

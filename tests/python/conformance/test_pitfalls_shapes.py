@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from harness import CONTRIB, Graph, integers, normal
+from harness import Graph, integers, normal
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
@@ -79,7 +79,9 @@ def test_split_uneven_parts():
 # Types
 
 
-@pytest.mark.parametrize("dtype", "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32".split())
+@pytest.mark.parametrize(
+    "dtype", ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32"]
+)
 def test_abs_sign(dtype):
     """Abs and Sign are exact over the type's range, at a length that is no multiple of 4."""
     if dtype.startswith("float"):

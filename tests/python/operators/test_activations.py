@@ -8,8 +8,8 @@ import pytest
 from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, normal
 
 ACTIVATIONS = [
-    *((op, {}) for op in "Relu Sigmoid HardSwish Mish Softplus Softsign Selu Gelu".split()),
-    *((op, {"alpha": 0.7}) for op in "Elu LeakyRelu ThresholdedRelu Swish".split()),
+    *((op, {}) for op in ["Relu", "Sigmoid", "HardSwish", "Mish", "Softplus", "Softsign", "Selu", "Gelu"]),
+    *((op, {"alpha": 0.7}) for op in ["Elu", "LeakyRelu", "ThresholdedRelu", "Swish"]),
     ("Gelu", {"approximate": "tanh"}),
     ("HardSigmoid", {"alpha": 0.3, "beta": 0.4}),
     ("Selu", {"alpha": 2.0, "gamma": 3.0}),

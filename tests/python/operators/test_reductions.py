@@ -5,7 +5,9 @@ import pytest
 
 from harness import PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal, uniform
 
-REDUCTIONS = [f"Reduce{name}" for name in "Sum Mean Max Min Prod L1 L2 SumSquare LogSum LogSumExp".split()]
+REDUCTIONS = [
+    f"Reduce{name}" for name in ["Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
+]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
