@@ -7,7 +7,8 @@ namespace ortvk::ir {
 namespace {
 
 constexpr int kWidestLoadBits = 128;
-constexpr int64_t kFewestCodesInLoad = 16;
+/// With more, a thread's part of the row would lie too far from its neighbour's to load well.
+constexpr int64_t kCodesInLoad = 16;
 /// A shorter sum would leave most of a subgroup idle.
 constexpr int64_t kLeastDepth = 64;
 
@@ -49,20 +50,15 @@ std::optional<StreamedWeight> find_streamed(const Graph& graph, const Node& node
     return std::nullopt;
   }
   found.pitch = pitch->offset();
-  found.width = kWidestLoadBits / bits(found.type);
-  // A last load may reach past the depth only among codes, which are never NaN.
-  if (!found.scale.defined()) {
-    return depth.offset() % found.width == 0 && found.pitch % found.width == 0 ? std::optional(found) : std::nullopt;
-  }
+  found.width = found.scale.defined() ? kCodesInLoad : kWidestLoadBits / bits(found.type);
+  if (found.pitch % found.width != 0) return std::nullopt;
+  if (!found.scale.defined()) return depth.offset() % found.width == 0 ? std::optional(found) : std::nullopt;
+  // A last load may reach past the depth, since codes are never NaN.
   const bool whole_rows =
       found.pitch >= depth.offset() && same(product(graph[found.codes].shape), node.shape.back() * *pitch);
-  for (; whole_rows && found.width >= kFewestCodesInLoad; found.width /= 2) {
-    if (found.pitch % found.width == 0 && is_shared_by_load(found.scale, node, depth, found.width) &&
-        is_shared_by_load(found.zero, node, depth, found.width)) {
-      return found;
-    }
-  }
-  return std::nullopt;
+  const bool in_blocks = is_shared_by_load(found.scale, node, depth, found.width) &&
+                         is_shared_by_load(found.zero, node, depth, found.width);
+  return whole_rows && in_blocks ? std::optional(found) : std::nullopt;
 }
 
 std::optional<Projection> as_projection(const Graph& graph, const Node& node) {

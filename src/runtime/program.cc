@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/rewrite.h"
 #include "ir/trace.h"
 #include "passes/passes.h"
 
@@ -13,6 +14,18 @@ namespace {
 
 constexpr size_t kMostPlans = 128;
 
+std::vector<std::vector<size_t>> guards_by_symbol(const std::vector<ir::Expr>& guards, size_t symbol_count) {
+  std::vector<std::vector<size_t>> lists(symbol_count);
+  for (size_t guard = 0; guard < guards.size(); ++guard) {
+    std::vector<bool> used(symbol_count);
+    ir::mark_symbols(guards[guard], used);
+    for (size_t symbol = 0; symbol < symbol_count; ++symbol) {
+      if (used[symbol]) lists[symbol].push_back(guard);
+    }
+  }
+  return lists;
+}
+
 }  // namespace
 
 Program::Program(const Context& context, const ops::Model& model, const ops::Entry& entry,
@@ -20,13 +33,15 @@ Program::Program(const Context& context, const ops::Model& model, const ops::Ent
   const Options& options = context.options;
   ir::Graph graph;
   {
-    const ir::Trace trace;
+    ir::Trace trace;
     segment_ = ops::lower_segment(model, entry, environment);
     graph = std::exchange(segment_.graph, {});
     passes::optimize(graph, {options.traits.fusion, options.half_precision && options.traits.matrix.has_value(),
                              kernels::widest_attention(options.traits)});
     guards_ = trace.guards();
+    first_symbols_.assign(trace.values().symbols().begin(), trace.values().symbols().end());
   }
+  guards_of_symbol_ = guards_by_symbol(guards_, first_symbols_.size());
   weights_ = std::make_shared<const WeightBuffers>(weights.fold(graph));
   if (options.debug.print_graph) {
     std::string text = to_string(graph);
@@ -55,8 +70,11 @@ std::optional<ir::Evaluator> Program::admit(ops::Environment& environment) const
   }
   ir::Evaluator sizes(std::move(symbols));
   try {
-    for (const ir::Expr& guard : guards_) {
-      if (!sizes.holds(guard)) return std::nullopt;
+    for (size_t symbol = 0; symbol < first_symbols_.size(); ++symbol) {
+      if (sizes.symbols()[symbol] == first_symbols_[symbol]) continue;
+      for (const size_t guard : guards_of_symbol_[symbol]) {
+        if (!sizes.holds(guards_[guard])) return std::nullopt;
+      }
     }
   } catch (const Error&) {
     // A size overflowed. Compiling again finds the node to blame.

@@ -36,6 +36,9 @@ class Program {
 
   ops::Segment segment_;
   std::vector<ir::Expr> guards_;
+  /// All guards hold on the first run's symbols, so a run tests only those of the symbols that differ.
+  std::vector<int64_t> first_symbols_;
+  std::vector<std::vector<size_t>> guards_of_symbol_;
   std::shared_ptr<const WeightBuffers> weights_;
   std::shared_ptr<Schedule> schedule_;
   std::list<std::pair<Key, std::shared_ptr<Replayer>>> recent_;  ///< The latest first.

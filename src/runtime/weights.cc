@@ -14,6 +14,12 @@ namespace {
 /// Weights up to this size are mostly shapes and scalars. They stay on the host, and go to the device when needed.
 constexpr size_t kSmallBytes = 256;
 constexpr int64_t kBatchBytes = 64 << 20;
+constexpr int64_t kLeastTwinBytes = 1 << 20;
+
+ir::Hash key_of(std::span<const std::byte> bytes) {
+  const gpu::Digest digest = gpu::digest(bytes);
+  return {digest.low, digest.high};
+}
 
 }  // namespace
 
@@ -22,7 +28,8 @@ Weights::~Weights() {
 }
 
 void Weights::hold(Entry& entry, std::shared_ptr<gpu::Buffer> buffer) {
-  context_.report->add_weight_bytes((buffer ? entry.bytes : 0) - (entry.buffer ? entry.bytes : 0));
+  const int64_t own = entry.borrowed ? 0 : entry.bytes;
+  context_.report->add_weight_bytes((buffer ? own : 0) - (entry.buffer ? own : 0));
   entry.buffer = std::move(buffer);
 }
 
@@ -34,9 +41,8 @@ ir::Hash Weights::add(const ops::Initializer& initializer) {
     fail("the weight '", initializer.name, "' has ", bytes.size(), " bytes, but its shape ", shape, " needs ",
          expected);
   }
-  const gpu::Digest digest = gpu::digest(bytes);
-  const ir::Hash key{digest.low, digest.high};
-  const auto [entry, is_new] = entries_.try_emplace(key, Entry{.bytes = expected});
+  const ir::Hash key = key_of(bytes);
+  const auto [entry, is_new] = entries_.try_emplace(key, Entry{.bytes = expected, .given = true});
   if (is_new && bytes.size() <= kSmallBytes) {
     entry->second.host.assign(bytes.begin(), bytes.end());
   } else if (is_new) {
@@ -118,27 +124,43 @@ WeightBuffers Weights::fold(ir::Graph& graph) {
     batch.push_back(candidate);
     batch_bytes += byte_size(graph[candidate.value].type, ir::product(graph[candidate.value].shape).offset());
     if (batch_bytes < kBatchBytes) continue;
-    fold_batch(unfolded, std::exchange(batch, {}));
+    fold_batch(unfolded, std::exchange(batch, {}), in_use);
     batch_bytes = 0;
     drop_packed(graph, in_use);
     context_.device->trim();
   }
-  if (!batch.empty()) fold_batch(unfolded, batch);
+  if (!batch.empty()) fold_batch(unfolded, batch, in_use);
   WeightBuffers needed = buffers_of(graph);
   drop_packed(graph, in_use);
   if (!batch.empty()) context_.device->trim();
   return needed;
 }
 
-void Weights::fold_batch(const ir::Graph& graph, std::span<const passes::Foldable> batch) {
+void Weights::fold_batch(const ir::Graph& graph, std::span<const passes::Foldable> batch, const ir::HashSet& in_use) {
   std::vector<ir::ValueId> roots;
   for (const passes::Foldable& candidate : batch) roots.push_back(candidate.value);
   const auto buffers = compute(passes::extract(graph, roots));
   for (size_t i = 0; i < batch.size(); ++i) {
+    const std::shared_ptr<gpu::Buffer> twin = find_twin(buffers[i], in_use);
     Entry& entry = entries_[batch[i].key];
     entry.bytes = buffers[i]->size();
-    hold(entry, buffers[i]);
+    entry.borrowed = twin != nullptr;
+    hold(entry, twin ? twin : buffers[i]);
   }
+}
+
+std::shared_ptr<gpu::Buffer> Weights::find_twin(const std::shared_ptr<gpu::Buffer>& computed,
+                                                const ir::HashSet& in_use) {
+  const auto may_be_twin = [&](const ir::Hash& key) {
+    const auto entry = entries_.find(key);
+    return entry != entries_.end() && entry->second.given && entry->second.bytes == computed->size();
+  };
+  if (computed->size() < kLeastTwinBytes || std::ranges::none_of(in_use, may_be_twin)) return nullptr;
+  std::vector<std::byte> bytes(static_cast<size_t>(computed->size()));
+  const gpu::Download download{whole(computed), bytes.data()};
+  context_.device->queue().download({&download, 1}, false);
+  const ir::Hash key = key_of(bytes);
+  return in_use.contains(key) && may_be_twin(key) ? buffer_of(key) : nullptr;
 }
 
 void Weights::drop_packed(const ir::Graph& graph, const ir::HashSet& in_use) {

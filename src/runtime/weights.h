@@ -34,6 +34,8 @@ class Weights {
  private:
   struct Entry {
     int64_t bytes = 0;
+    bool given = false;                   ///< By the model, so that its key is the hash of its bytes.
+    bool borrowed = false;                ///< Whether the buffer is another entry's.
     std::shared_ptr<gpu::Buffer> buffer;  ///< Null until a small weight is needed, and once a large one is dropped.
     std::vector<std::byte> host;          ///< Of a small weight, or of one that the host has had to read.
     std::optional<ir::Graph> recipe;      ///< Its one output is the dropped weight.
@@ -44,7 +46,9 @@ class Weights {
   void hold(Entry& entry, std::shared_ptr<gpu::Buffer> buffer);
   /// Runs a graph that has no inputs and no symbols.
   std::vector<std::shared_ptr<gpu::Buffer>> compute(ir::Graph graph);
-  void fold_batch(const ir::Graph& graph, std::span<const passes::Foldable> batch);
+  void fold_batch(const ir::Graph& graph, std::span<const passes::Foldable> batch, const ir::HashSet& in_use);
+  /// A given weight with the same bytes, as an embedding table has with its packed transpose. Null if none is in use.
+  std::shared_ptr<gpu::Buffer> find_twin(const std::shared_ptr<gpu::Buffer>& computed, const ir::HashSet& in_use);
   /// Lets go of the weights that are not in use, and whose packed copy is and has been computed.
   void drop_packed(const ir::Graph& graph, const ir::HashSet& in_use);
 

@@ -72,4 +72,5 @@ void store(int line, int chunk, float totals[WIDTH], float greatest, float weigh
 }
 
 // Where workgroups share the keys, each leaves for every query its totals, its greatest score and its sum of weights.
+// If that score is minus infinity, the rest may be missing.
 #define PART_START(query, part) (((batch * QUERIES + (query)) * PARTS + (part)) * (VALUE_FEATURES + 2))

@@ -11,13 +11,13 @@ const int kKeyVectors = KEY_DEPTH / 8 / kLanes;
 const int kValueVectors = VALUE_DEPTH / 8 / kLanes;
 const int kSubgroups = THREADS / SUBGROUP_SIZE;
 
+shared vec4 shared_queries[TILE_QUERIES][KEY_DEPTH / 4];
+shared ivec2 shared_ranges[TILE_QUERIES];
 shared float shared_sums[kSubgroups][TILE_QUERIES][VALUE_DEPTH];
 shared vec2 shared_softmax[kSubgroups][TILE_QUERIES];
 
 // A thread's part of one query's work.
 struct Line {
-  float query[kKeyVectors][8];
-  ivec2 range;
   float sums[kValueVectors][8];
   float greatest;
   float weight_sum;
@@ -58,8 +58,22 @@ void load_other_value(int line, int vector, inout float operand[8]) {
   @other_value@
 }
 
-// Takes KEYS_AT_ONCE keys, whose loads are all under way together. Those past the end repeat the last, with no weight.
-void take_keys(int first, inout Line lines[TILE_QUERIES]) {
+void share_queries() {
+  for (int item = thread_index(); item < TILE_QUERIES * KEY_DEPTH / 8; item += THREADS) {
+    const int line = quotient(item, KEY_DEPTH / 8);
+    const int vector = modulo(item, KEY_DEPTH / 8);
+    float eight[8];
+    load_query(query_of(line), vector, eight);
+    UNROLL(i, 8) shared_queries[line][vector * 2 + i / 4][i % 4] = eight[i];
+    if (vector == 0) shared_ranges[line] = range_of(line);
+  }
+  barrier();
+}
+
+// Takes KEYS_AT_ONCE keys, whose loads are all under way together, and in the first step with those of the queries.
+// Keys past the end repeat the last, with no weight.
+void take_keys(int step_start, inout Line lines[TILE_QUERIES]) {
+  const int first = step_start + quotient(thread_index(), kLanes);
   float keys[KEYS_AT_ONCE][kKeyVectors][8];
   float values[KEYS_AT_ONCE][kValueVectors][8];
   UNROLL(k, KEYS_AT_ONCE) {
@@ -67,6 +81,7 @@ void take_keys(int first, inout Line lines[TILE_QUERIES]) {
     UNROLL(v, kKeyVectors) load_key(key, own_vector(v), keys[k][v]);
     UNROLL(v, kValueVectors) load_value(key, own_vector(v), values[k][v]);
   }
+  if (step_start == begin_key) share_queries();
   UNROLL(k, KEYS_AT_ONCE) {
     const int key = first + k * kSlots;
     if (key < end_key && !(is_usual_key(key) && is_usual_value(key))) {
@@ -79,9 +94,9 @@ void take_keys(int first, inout Line lines[TILE_QUERIES]) {
     float greater = lines[q].greatest;
     UNROLL(k, KEYS_AT_ONCE) {
       float one[1] = {0.0};
-      UNROLL(v, kKeyVectors) UNROLL(i, 8) one[0] += lines[q].query[v][i] * keys[k][v][i];
+      UNROLL(v, kKeyVectors) UNROLL(i, 8) one[0] += shared_queries[q][own_vector(v) * 2 + i / 4][i % 4] * keys[k][v][i];
       [[unroll]] for (int span = 1; span < kLanes; span *= 2) one[0] += subgroupShuffleXor(one[0], span);
-      score(q, lines[q].range, first + k * kSlots, one);
+      score(q, shared_ranges[q], first + k * kSlots, one);
       scores[k] = one[0];
       greater = max(greater, one[0]);
     }
@@ -119,6 +134,13 @@ void share_subgroup(Line lines[TILE_QUERIES]) {
   }
 }
 
+#if PARTS > 1
+void leave(int part, int line, int item, float value) {
+  const int query = first_query + line;
+  if (query < QUERIES) store_32(WORKSPACE, PART_START(query, part) + item, uvec4(floatBitsToUint(value)));
+}
+#endif
+
 void finish(int part, int line, int feature) {
   float greater = -INFINITY;
   UNROLL(s, kSubgroups) greater = max(greater, shared_softmax[s][line].x);
@@ -132,12 +154,11 @@ void finish(int part, int line, int feature) {
 #if PARTS == 1
   store(line, feature, total, greater, weight_sum);
 #else
-  if (first_query + line >= QUERIES) return;
-  const int start = PART_START(first_query + line, part);
-  store_32(WORKSPACE, start + feature, uvec4(floatBitsToUint(total[0])));
+  leave(part, line, feature, total[0]);
   if (feature == 0) {
-    store_32(WORKSPACE, start + VALUE_FEATURES, uvec4(floatBitsToUint(greater)));
-    store_32(WORKSPACE, start + VALUE_FEATURES + 1, uvec4(floatBitsToUint(weight_sum)));
+    // The greatest score passes over NaN, which must not be lost with a part that seems to have no weight.
+    leave(part, line, VALUE_FEATURES, isnan(weight_sum) ? 0.0 : greater);
+    leave(part, line, VALUE_FEATURES + 1, weight_sum);
   }
 #endif
 }
@@ -150,17 +171,19 @@ void main() {
   const int share = quotient(max(end_key - begin_key, 0) + kStep * PARTS - 1, kStep * PARTS) * kStep;
   begin_key += part * share;
   end_key = min(end_key, begin_key + share);
+#if PARTS > 1
+  if (begin_key >= end_key) {
+    if (thread_index() < TILE_QUERIES) leave(part, thread_index(), VALUE_FEATURES, -INFINITY);
+    return;
+  }
+#endif
   Line lines[TILE_QUERIES];
   UNROLL(q, TILE_QUERIES) {
     lines[q].greatest = -INFINITY;
     lines[q].weight_sum = 0.0;
-    lines[q].range = range_of(q);
-    UNROLL(v, kKeyVectors) load_query(query_of(q), own_vector(v), lines[q].query[v]);
     UNROLL(v, kValueVectors) UNROLL(i, 8) lines[q].sums[v][i] = 0.0;
   }
-  [[dont_unroll]] for (int first = begin_key; first < end_key; first += kStep) {
-    take_keys(first + quotient(thread_index(), kLanes), lines);
-  }
+  [[dont_unroll]] for (int first = begin_key; first < end_key; first += kStep) take_keys(first, lines);
   share_subgroup(lines);
   barrier();
   UNROLL(round, (TILE_QUERIES * VALUE_FEATURES + THREADS - 1) / THREADS) {

@@ -12,26 +12,21 @@ using ir::Size;
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kMergeThreads = 64;
 /// The threads that share a key, and the features that each loads at once.
 constexpr int64_t kLanes = 8;
 constexpr int64_t kWidth = 8;
 constexpr int64_t kMostQueries = 8;
-/// Registers that a thread spends on queries, and again on totals.
-constexpr int64_t kMostHeldFeatures = 64;
+/// A step is bound by its latency, so short shaders on many workgroups beat those that share more loads.
+constexpr int64_t kTileQueries = 2;
+constexpr int kKeysAtOnce = 2;
 
 int64_t vectors_of(int64_t features) { return ceil_div(Size(features), kLanes * kWidth).offset(); }
 
-int64_t widest_vectors(const AttentionBodies& bodies) {
-  return vectors_of(std::max(bodies.attention().features, bodies.value_features()));
-}
-
+/// Zero if not even one query fits.
 int64_t tile_queries(const AttentionBodies& bodies, const gpu::Traits& traits) {
-  const int64_t features = widest_vectors(bodies) * kLanes * kWidth;
-  const int64_t shared_bytes = kThreads / traits.subgroup_size * (features + 2) * 4;
-  int64_t most = std::min({int64_t{4}, kMostHeldFeatures * kLanes / features, traits.shared_bytes / shared_bytes});
-  if (bodies.queries().is_constant()) most = std::min(most, bodies.queries().offset());
-  return most;
+  const int64_t features = vectors_of(std::max(bodies.attention().features, bodies.value_features())) * kLanes * kWidth;
+  const int64_t shared_bytes = (kThreads / traits.subgroup_size + 1) * (features + 2) * 4;
+  return std::min(bodies.queries().is(1) ? 1 : kTileQueries, traits.shared_bytes / shared_bytes);
 }
 
 /// An operand that chooses by the key between a cache and new rows gets a real branch, so that the usual side is a
@@ -88,7 +83,7 @@ Variant build_split_attention(const Target& target, int parts) {
   shader.use_subgroups();
   shader.define("KEY_DEPTH", key_depth);
   shader.define("VALUE_DEPTH", value_depth);
-  shader.define("KEYS_AT_ONCE", std::max<int64_t>(4 / widest_vectors(bodies), 1));
+  shader.define("KEYS_AT_ONCE", kKeysAtOnce);
   bodies.write_place(shader, tile);
   bodies.write_load(shader, "query", {attention.query, bodies.queries(), attention.features, key_depth, kWidth});
   write_operand(shader, bodies, "key", {attention.key, attention.keys, attention.features, key_depth, kWidth}, rank);
@@ -101,12 +96,14 @@ Variant build_split_attention(const Target& target, int parts) {
   if (parts == 1) return variant;
 
   const Size lines = bodies.batches() * bodies.queries();
-  ShaderBuilder merge(target, "attention_merge.comp", kMergeThreads);
+  ShaderBuilder merge(target, "attention_merge.comp", kThreads);
+  merge.use_subgroups();
   merge.define("LINES", lines);
   merge.define("SCORE_WIDTH", 1);
   bodies.write_place(merge, 1);
   write_ending(merge, bodies, parts, true);
-  variant.dispatches.push_back(merge.finish("reduce parts", ceil_div(lines * bodies.value_features(), kMergeThreads)));
+  variant.dispatches.push_back(
+      merge.finish("reduce parts", ceil_div(lines * bodies.value_features(), kThreads / kLanes)));
   variant.workspace_bytes = lines * parts * (bodies.value_features() + 2) * 4;
   return variant;
 }

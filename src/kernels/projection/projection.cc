@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>  // SWEEP
 #include <utility>
 
 #include "ir/error.h"
@@ -22,12 +21,9 @@ namespace {
 /// No other kernel has this choice.
 constexpr int kProjectionChoice = INT32_MIN;
 constexpr int kFewestThreads = 64;
+constexpr int kMostLanes = 128;
+constexpr int kThreadsPerUnit = 640;
 constexpr int64_t kMostUnrolledSteps = 4;
-
-int tuned(const char* name, int fallback) {  // SWEEP
-  const char* text = std::getenv(name);      // SWEEP
-  return text ? std::atoi(text) : fallback;  // SWEEP
-}  // SWEEP
 
 class ProjectionKernel final : public Kernel {
  public:
@@ -43,17 +39,16 @@ class ProjectionKernel final : public Kernel {
       weights_.push_back(*streamed);
     }
     width_ = weights_.front().width;
-    if (width_ == 32) width_ = tuned("SWEEP_WIDTH", 32);  // SWEEP
     chunks_ = ceil_div(projection_.depth, width_).offset();
   }
 
   [[nodiscard]] Size rows() const { return ir::product(row_shape_); }
 
   [[nodiscard]] Variant build(int /*choice*/) const override {
-    const int most_lanes = std::min(tuned("SWEEP_LANES", 128), target_.traits.max_invocations);
+    const int most_lanes = std::min(kMostLanes, target_.traits.max_invocations);
     const int lanes = std::min(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(chunks_))), most_lanes);
-    const int threads = std::max(lanes, tuned("SWEEP_THREADS", kFewestThreads));
-    const int64_t own_columns = std::max<int64_t>(tuned("SWEEP_COLUMNS", 4) / std::ssize(weights_), 1);
+    const int threads = std::max(lanes, kFewestThreads);
+    const int64_t own_columns = std::max<int64_t>(sums_in_team(lanes) / std::ssize(weights_), 1);
     ShaderBuilder shader(target_, "projection.comp", threads);
     shader.use_subgroups();
     std::string codes;
@@ -81,6 +76,14 @@ class ProjectionKernel final : public Kernel {
   }
 
  private:
+  /// More sums share the work on the row, but leave fewer threads to keep loads under way.
+  [[nodiscard]] int64_t sums_in_team(int lanes) const {
+    int64_t sums = weights_.front().scale.defined() ? 16 : 8;
+    const int wanted_threads = target_.traits.compute_units * kThreadsPerUnit;
+    while (sums > 2 && columns_ * std::ssize(weights_) / sums * lanes < wanted_threads) sums /= 2;
+    return sums;
+  }
+
   /// Whether the model computes in 16 bits, so that a sum need not be good to all of float32's.
   [[nodiscard]] bool has_narrow_scales() const {
     const Expr& scale = weights_.front().scale;

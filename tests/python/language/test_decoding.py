@@ -66,10 +66,12 @@ def test_a_token_costs_one_submission_and_nothing_else():
         assert not cache.numpy()[:, :, 13:].any()
 
 
-def test_quantized_weights_are_on_the_device_once():
-    model = Decoder(layers=1, vocabulary=4096).model()
+@pytest.mark.parametrize("quantized", [False, True])
+def test_weights_are_on_the_device_once_with_tied_embeddings(quantized):
+    decoder = Decoder(layers=1, vocabulary=4096, quantized=quantized)
+    model = decoder.model()
     session = Session(model)
-    Generator(Decoder(layers=1), session).feed(1)
+    Generator(decoder, session).check(1)
     assert session.report()["memory"]["weights"] <= sum(len(weight.raw_data) for weight in model.graph.initializer)
 
 
