@@ -124,7 +124,7 @@ std::vector<Value> operands_of(Call& call, int64_t heads) {
 /// In a beam search, each past place of the cache is read from the beam that `beams` names.
 Element through_beams(Call& call, const Value& cache, const Value& beams, const Size& past) {
   expect_rank(beams, 3, 3, "cache_indirection");
-  const Size width = beams.extent(1);
+  const Size& width = beams.extent(1);
   if (beams.extent(0) * width != cache.extent(0) || beams.extent(2) < past) {
     fail("cache_indirection must have a beam for each sequence and past place");
   }

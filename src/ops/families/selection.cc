@@ -75,7 +75,7 @@ Lowering NonMaxSuppression(Attributes& attributes) {
     const Value boxes = call.input(0);
     const Value scores = call.input(1);
     expect_rank(scores, 3, 3, "'scores'");
-    const Shape shape = scores.shape();
+    const Shape& shape = scores.shape();
     expect_shape(boxes, {shape[0], shape[2], 4}, "'boxes'");
     const auto scalar_or_zero = [&](size_t i, DType type) {
       const std::optional<Value> value = call.optional_input(i);

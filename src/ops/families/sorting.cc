@@ -36,8 +36,8 @@ struct Groups {
 };
 
 Groups group_rows(Call& call, const Value& rows) {
-  const Size count = rows.extent(0);
-  const Size width = rows.extent(1);
+  const Size& count = rows.extent(0);
+  const Size& width = rows.extent(1);
   const auto key = [&](const Size& row, const Size& word) {
     return sort_key(when(below(0, width), rows.at({row, word})));
   };
@@ -58,7 +58,7 @@ Lowering Unique(Attributes& attributes) {
     const Value x = named_axis ? call.input(0) : reshape(call.input(0), {call.input(0).count()});
     const size_t axis = normalize_axis(named_axis.value_or(0), x.rank());
     const Value slices = move_axis(x, axis, 0);
-    const Size total = slices.extent(0);
+    const Size& total = slices.extent(0);
     const Groups groups = group_rows(call, reshape(slices, {total, ir::product(part(slices.shape(), 1))}));
     const Size count = groups.starts.extent(0);
 

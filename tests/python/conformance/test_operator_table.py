@@ -49,12 +49,12 @@ def test_rows_read_every_input():
 
 
 def test_rows_have_directml_types_and_all_integers():
-    missing = {}
+    missing = []
     for label, schema, rows in rows_by_schema():
         directml = {TYPE_NAMES[name] for name in TARGETS[schema.domain, schema.name] if name in TYPE_NAMES}
         wanted = ({"float16", "float32"} | directml | EXACT_TYPES) & operators.schema_types(schema)
-        missing |= {label: sorted(wanted - row.types) for row in rows if wanted - row.types}
-    assert missing == {}
+        missing += [(label, sorted(wanted - row.types)) for row in rows if wanted - row.types]
+    assert missing == []
 
 
 def test_document_is_current():
