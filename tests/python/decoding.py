@@ -9,8 +9,9 @@ import onnxruntime_ep_vulkan as vulkan
 from benchmarks.checks import checked_error
 
 
-def cpu_model(folder):
+def cpu_model(folder, filename="model.onnx"):
     config = genai.Config(str(folder))
+    config.overlay(json.dumps({"model": {"decoder": {"filename": filename}}}))
     config.clear_providers()
     return genai.Model(config)
 

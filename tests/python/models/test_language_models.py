@@ -7,6 +7,7 @@ import pytest
 
 import decoding
 from benchmarks.checks import PRECISIONS
+from benchmarks.llama import without_int8_activations
 from decoding import VulkanModel, assert_logits_close, cpu_model
 from onnxruntime_ep_vulkan._cli import conversion, main
 
@@ -26,9 +27,11 @@ def encode(model, text):
 
 @pytest.fixture(scope="module", params=TOLERANCES)
 def models(request, tmp_path_factory):
+    """The CPU provider's rounding of activations to int8, which the int4 file allows, moves logits by up to 8%."""
     folder = conversion.model_folder(MODEL, request.param)
     report = tmp_path_factory.mktemp("report") / "report.json"
-    return VulkanModel(folder, report), cpu_model(folder), TOLERANCES[request.param]
+    reference = cpu_model(folder, without_int8_activations(folder / "model.onnx").name)
+    return VulkanModel(folder, report), reference, TOLERANCES[request.param]
 
 
 @pytest.mark.parametrize("scenario", [decoding.steps, decoding.second_turn, decoding.rewinding, decoding.interleaving])
