@@ -54,6 +54,11 @@ def views(graph: Builder, x: str) -> str:
     return graph.op("Reshape", graph.op("Flatten", turned, axis=2), graph.op("Shape", "x"))
 
 
+def transposes(graph: Builder, x: str) -> str:
+    """The whole chain becomes one view."""
+    return graph.op("Transpose", x, perm=[0, 1, 3, 2])
+
+
 def wide(graph: Builder, x: str) -> str:
     """Every branch reads the input."""
     return graph.op("Add", x, graph.op("MatMul", "x", graph.weight(8, 8)))
@@ -73,7 +78,9 @@ def sizes(graph: Builder, x: str) -> str:
 
 
 Layer = Callable[[Builder, str], str]
-GRAPHS: dict[str, Layer] = {f.__name__: f for f in (elementwise, residual, views, wide, convolutions, sizes)}
+GRAPHS: dict[str, Layer] = {
+    f.__name__: f for f in (elementwise, residual, views, transposes, wide, convolutions, sizes)
+}
 
 
 def build(layer: Layer, nodes: int) -> onnx.ModelProto:

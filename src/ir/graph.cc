@@ -77,6 +77,10 @@ void Node::absorb_origins(const Node& other) {
   std::vector<int> merged;
   std::set_union(origins.begin(), origins.end(), other.origins.begin(), other.origins.end(),
                  std::back_inserter(merged));
+  // Each view of a long chain absorbs all those before it. Only the ends are kept, or the lists would be quadratic.
+  constexpr std::ptrdiff_t kKeptAtEachEnd = 256;
+  if (std::ssize(merged) > 2 * kKeptAtEachEnd)
+    merged.erase(merged.begin() + kKeptAtEachEnd, merged.end() - kKeptAtEachEnd);
   origins = std::move(merged);
 }
 

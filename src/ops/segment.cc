@@ -6,6 +6,7 @@
 
 #include "ir/trace.h"
 #include "ops/host_values.h"
+#include "ops/nesting.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {
@@ -14,6 +15,8 @@ namespace {
 /// Values that a step has had read back get slots after the model's own, this many for each step.
 constexpr Slot kSlotsForStep = 1 << 16;
 constexpr int64_t kMostHostElements = 1 << 16;
+/// Past this the segment ends, and the next starts from plain symbols, so no size grows as deep as the graph.
+constexpr int kDeepestSize = 128;
 
 /// Ends the segment before the current step.
 struct Interruption {
@@ -55,7 +58,7 @@ class SegmentBuilder final : public Call {
     for (int64_t position = 0; position < count; ++position) {
       const std::optional<Expr> element = host_.element(x.id(), position);
       if (!element && step_ == entry_.step) fail("internal error: the host needs a value that was not read back");
-      if (!element) throw Interruption();
+      if (!element || is_too_deep(*element)) throw Interruption();
       elements.push_back(*element);
     }
     return elements;
@@ -81,8 +84,24 @@ class SegmentBuilder final : public Call {
     return static_cast<Slot>(model_.last_use.size()) + static_cast<Slot>(step_) * kSlotsForStep;
   }
 
+  template <class SizeOrExpr>
+  bool is_too_deep(const SizeOrExpr& x) {
+    return step_ != entry_.step && nesting_.depth(x) > kDeepestSize;
+  }
+
+  void end_at_deep_sizes(const Step& step) {
+    for (const Slot slot : step.inputs) {
+      const auto found = defined_.find(slot);
+      if (found == defined_.end()) continue;
+      for (const Size& extent : graph()[found->second].shape) {
+        if (is_too_deep(extent)) throw Interruption();
+      }
+    }
+  }
+
   /// Gives the step that follows.
   size_t lower(const Step& step) {
+    end_at_deep_sizes(step);
     graph().origins.push_back(step.origin);
     read_back_count_ = 0;
     try {
@@ -210,6 +229,7 @@ class SegmentBuilder final : public Call {
   Environment& environment_;
   Segment segment_;
   HostValues host_;
+  Nesting nesting_;
   size_t step_ = 0;
   Slot read_back_count_ = 0;
   std::map<Slot, ir::ValueId> defined_;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <list>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "ops/operator.h"
@@ -12,6 +13,7 @@
 namespace ortvk::runtime {
 namespace {
 
+/// Beyond one for each segment.
 constexpr size_t kMostPrograms = 256;
 
 /// The inputs without their data, if all their shapes are fixed.
@@ -115,7 +117,8 @@ class Executable::State {
       programs_.splice(programs_.begin(), programs_, known);
     } else {
       programs_.push_front({key, std::make_shared<Program>(context_, model_, entry, frame, weights_)});
-      if (programs_.size() > kMostPrograms) programs_.pop_back();
+      segment_starts_.insert(entry.step);
+      if (programs_.size() > kMostPrograms + segment_starts_.size()) programs_.pop_back();
       sizes = programs_.front().program->admit(frame);
     }
     if (!sizes) fail("internal error: a program does not admit the run that it was compiled for");
@@ -154,6 +157,7 @@ class Executable::State {
   std::vector<std::string> output_names_;
   Mirrors mirrors_{context_.options.mirror_caches};
   std::atomic<int64_t> runs_ = 0;
+  std::set<size_t> segment_starts_;
   std::list<Compiled> programs_;  ///< The latest first.
 };
 
