@@ -10,7 +10,7 @@ import onnxruntime_ep_vulkan as vulkan
 from tools.validation import ValidationLog
 from vulkan_misuse import VIOLATION, misuse_vulkan
 
-MODEL_TESTS = Path(__file__).with_name("models")
+MODEL_TESTS = [Path(__file__).parent / folder for folder in ("models", "applications/large")]
 VALIDATION_LOG = pytest.StashKey[ValidationLog]()
 VALIDATING = pytest.StashKey[bool]()
 
@@ -46,7 +46,7 @@ def pytest_report_header(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    return True if collection_path == MODEL_TESTS and not config.getoption("--models") else None
+    return True if collection_path in MODEL_TESTS and not config.getoption("--models") else None
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -1,0 +1,36 @@
+"""Reads the text in an image with the rapidocr package on the Vulkan provider."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+import rapidocr
+from omegaconf import OmegaConf
+
+import onnxruntime_ep_vulkan as vulkan
+
+
+def reader(open_session: Callable[[str], ort.InferenceSession], **settings: Any) -> Any:
+    """rapidocr knows only its own list of providers, but it takes ready sessions."""
+    models = Path(rapidocr.__file__).with_name("models")
+    ocr = rapidocr.RapidOCR(params={"Global.log_level": "warning", **settings})
+    ocr.cfg = OmegaConf.create(ocr.cfg, flags={"allow_objects": True})
+    for stage in ("Det", "Cls", "Rec"):
+        ocr.cfg[stage].session = open_session(str(next(models.glob(f"*_{stage.lower()}_*.onnx"))))
+    return ocr
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("image")
+    arguments = parser.parse_args()
+
+    vulkan.register()
+    result = reader(lambda model: ort.InferenceSession(model, providers=[vulkan.provider()]))(arguments.image)
+    print("\n".join(result.txts or ()))
+
+
+if __name__ == "__main__":
+    main()
