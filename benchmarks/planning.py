@@ -35,8 +35,9 @@ class Builder:
         return self._constant(np.array(values, np.int64))
 
     def _constant(self, value: np.ndarray) -> str:
-        self.weights.append(numpy_helper.from_array(value, f"w{len(self.weights)}"))
-        return self.weights[-1].name
+        name = f"w{len(self.weights)}"
+        self.weights.append(numpy_helper.from_array(value, name))
+        return name
 
 
 def elementwise(graph: Builder, x: str) -> str:
