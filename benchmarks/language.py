@@ -29,7 +29,8 @@ Result = dict[str, Any]
 _TOLERANCE = PRECISIONS["float16"].tolerance
 # Beyond this many tokens the CPU provider would take most of the benchmark's time, and checks only the last step.
 _LONGEST_CPU_PROMPT = 1024
-_REPORTED_STEPS = 3
+# Enough for the provider to give up the scratch memory of the prompt.
+_REPORTED_STEPS = 40
 # genai's cache has its full length from the start. This is the command's default.
 _GENAI_CONTEXT = 4096
 

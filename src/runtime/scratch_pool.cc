@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "runtime/session_memory.h"
@@ -14,6 +15,21 @@ bool holds(const Scratch& scratch, std::span<const int64_t> block_bytes) {
     if (i >= scratch.blocks.size() || scratch.blocks[i]->size() < block_bytes[i]) return false;
   }
   return true;
+}
+
+/// Inputs of ordinary, varying sizes never waste this much for this long, and so never pay for growing back.
+constexpr int64_t kWastefulFactor = 128;
+constexpr int64_t kWastefulBytes = 8 << 20;
+constexpr int kMostWastefulRuns = 32;
+
+/// Counts the run, and says whether the scratch memory is still worth its size.
+bool is_worth_keeping(Scratch& scratch, std::span<const int64_t> block_bytes) {
+  int64_t held = 0;
+  for (const auto& block : scratch.blocks) held += block->size();
+  const int64_t needed = std::accumulate(block_bytes.begin(), block_bytes.end(), int64_t{0});
+  const bool wasteful = held > kWastefulBytes && held / kWastefulFactor > needed;
+  scratch.wasteful_runs = wasteful ? scratch.wasteful_runs + 1 : 0;
+  return scratch.wasteful_runs <= kMostWastefulRuns;
 }
 
 /// Growing by at least a quarter keeps slowly growing inputs from asking the driver on every run.
@@ -59,9 +75,13 @@ Scratch ScratchPool::take(SessionMemory& memory, std::span<const int64_t> block_
     if (best != idle_.end()) {
       scratch = std::move(*best);
       idle_.erase(best);
-      if (holds(scratch, block_bytes)) return scratch;
+      if (is_worth_keeping(scratch, block_bytes) && holds(scratch, block_bytes)) return scratch;
     }
     scratch.id = ++last_id_;
+  }
+  if (scratch.wasteful_runs > kMostWastefulRuns) {
+    scratch = {.id = scratch.id};
+    memory.device()->trim();
   }
   scratch.blocks.resize(memory.limited() ? block_bytes.size() : std::max(scratch.blocks.size(), block_bytes.size()));
   for (size_t i = 0; i < block_bytes.size(); ++i) {

@@ -16,6 +16,7 @@ class SessionMemory;
 struct Scratch {
   uint64_t id = 0;  ///< Never used again, so a recording can tell whether it still has its addresses.
   std::vector<std::shared_ptr<gpu::Buffer>> blocks;
+  int wasteful_runs = 0;  ///< The latest runs in a row that needed next to none of it.
 };
 
 /// Thread-safe. Queued work holds its pool, so a pool must not hold the device.
@@ -27,7 +28,8 @@ class ScratchPool final : public gpu::BufferCache {
   /// A pool that is not shared.
   static std::shared_ptr<ScratchPool> make(gpu::Device& device);
 
-  /// Blocks of at least these sizes: those with the id `preferred`, if they are idle.
+  /// Blocks of at least these sizes: those with the id `preferred`, if they are idle. Blocks that have long been far
+  /// too large, as after a language model's prompt, go back to the driver.
   Scratch take(SessionMemory& memory, std::span<const int64_t> block_bytes, uint64_t preferred);
   /// The device must be done with it.
   void give_back(Scratch scratch);

@@ -54,3 +54,17 @@ def test_scratch_memory_is_shared_along_a_chain():
     session.run(None, g.feeds[0])
     assert len(session.dispatches()) >= 8
     assert session.report()["memory"]["scratch"] <= 3 * 64 * 64 * 4
+
+
+def test_scratch_memory_of_one_large_run_is_given_up_after_many_small_ones():
+    g = Graph({"x": normal((4096, 1))}, {"x": normal((2, 1))})
+    y = g.op("ReduceMax", g.op("Neg", g.op("Mul", "x", normal(6144))), keepdims=0)
+    session = Session(g.model(y), {"fusion": "none"})
+    session.run(None, g.feeds[0])
+    results, held = [], []
+    for _ in range(40):
+        results.append(session.run(None, g.feeds[1])[0])
+        held.append(session.report()["memory"]["device"])
+    assert held[0] == held[30]
+    assert held[30] - held[-1] > session.report()["memory"]["scratch"] / 2
+    assert len(set(map(float, results))) == 1
