@@ -4,6 +4,11 @@ latency:  whole models beside PyTorch's CUDA graph and the CPU provider.
 shapes:   the extra cost of an input size that the session has not seen.
 language: decoding and prompts beside compiled PyTorch. By default only on a GPU, and not with --rows or --types.
 
+Only when --suites names them:
+start:        the time to ResNet-50's first result in a new process, with cold and with warm caches.
+applications: speech, detection, image generation and more, beside the CPU provider. Those that are left out by default
+              have real weights, from the rapidocr and magika packages or from huggingface.co.
+
 Exported models are kept in the folder that ORT_VULKAN_BENCH_MODELS names, or else in the user's cache.
 """
 
@@ -24,6 +29,11 @@ from onnxruntime_ep_vulkan._cli.model_arguments import add_option_argument
 ROWS = ["resnet50-1", "resnet50-32", "mobilenetv2-1", "bert-1", "bert-32", "vit-1"]
 LANGUAGE_ROWS = ["smollm2-fp16", "llama-fp16", "llama-int4", "llama-int4-4096", "llama-int4-genai", "llama-int4-prompt"]
 SUITES = ["latency", "shapes", "language"]
+APPLICATIONS = [
+    *("whisper-encoder", "whisper-encoder-float16", "whisper-step", "whisper-step-merged"),
+    *("detr", "maskrcnn", "efficientdet", "upscaler", "unet"),
+]
+PRETRAINED_APPLICATIONS = ["ocr-detect", "ocr-read", "magika", "minilm-int8", "piper"]
 
 
 def _parse() -> argparse.Namespace:
@@ -33,9 +43,10 @@ def _parse() -> argparse.Namespace:
         text = f"{meaning}: {' '.join(choices)} (default: {'all' if default == choices else ' '.join(default)})"
         parser.add_argument(flag, nargs=nargs, choices=choices, default=default, metavar="NAME", help=text)
 
-    add_list("--suites", SUITES, SUITES, "benchmarks")
+    add_list("--suites", [*SUITES, "start", "applications"], SUITES, "benchmarks")
     add_list("--rows", ROWS, ROWS, "model and batch size")
     add_list("--language-rows", LANGUAGE_ROWS, LANGUAGE_ROWS, "alone, these select that suite")
+    add_list("--applications", APPLICATIONS + PRETRAINED_APPLICATIONS, APPLICATIONS, "rows of that suite")
     types = ["float16", "float32"]
     add_list("--types", list(PRECISIONS), types, "mixed is a float32 file with precision=fp16")
     add_list("--peers", ["cuda", "cpu"], ["cuda", "cpu"], "none or more of", nargs="*")
@@ -67,9 +78,11 @@ def _parse() -> argparse.Namespace:
 def main() -> int:
     arguments = _parse()
     # PyTorch takes seconds to import, which --help and a mistyped argument need not wait for.
-    from benchmarks import catalogue, cuda_graph, language, latency, shapes
+    from benchmarks import catalogue, cuda_graph, language, latency, shapes, start
+    from benchmarks.applications import suite as applications
 
-    suites = {name: {"latency": latency, "shapes": shapes, "language": language}[name] for name in arguments.suites}
+    modules = {"latency": latency, "shapes": shapes, "language": language, "start": start, "applications": applications}
+    suites = {name: modules[name] for name in arguments.suites}
     files = [file for suite in suites.values() for file in suite.model_files(arguments)]
     if arguments.export_only:
         catalogue.export_missing(files)

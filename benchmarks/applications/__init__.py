@@ -1,0 +1,1 @@
+"""The networks of real applications, as their users export them."""
