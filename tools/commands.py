@@ -51,6 +51,8 @@ class Commands:
 
         self._prepare("lint", *models, targets=())
         variables = environment()
+        # The tests run each shader about once, so lavapipe's optimiser would cost more time than it saves.
+        variables.setdefault("GALLIVM_PERF", "nopt")
 
         pytest += ["-q", f"-n{min(CORES, MAX_TEST_WORKERS)}"]
         results = {
