@@ -1,7 +1,6 @@
 // The circular and hyperbolic functions and their inverses, in forms that neither cancel nor overflow early.
 #include <numbers>
 
-#include "ir/graph.h"
 #include "ops/functions.h"
 #include "ops/operator.h"
 
@@ -53,39 +52,16 @@ Lowering Apply(Attributes& /*attributes*/) {
   return unary(kFunction);
 }
 
-/// ONNX has no atan2, so exporters write Atan(Div(y, x)). Here that is 0 at the origin, as atan2 is, and not NaN: they
-/// take the phase of a spectrum this way, and whether a silent bin rounds to exactly zero is chance.
-Lowering Atan(Attributes& /*attributes*/) {
-  return [](Call& call) {
-    const Value x = call.input(0);
-    const ir::Node source = x.graph()[x.id()];
-    const bool is_quotient = source.is<ir::Map>() && source.result.op() == ir::Op::kDivide &&
-                             x.graph().origins.at(static_cast<size_t>(source.origin)).op == "Div";
-    return map(like(x), [&](const Index& index) {
-      if (!is_quotient) return atan(x.at(index));
-      const Expr rise = ir::substitute(source.result.operand(0), index);
-      const Expr run = ir::substitute(source.result.operand(1), index);
-      return select(equal(rise, 0) & equal(run, 0), 0, atan(x.at(index)));
-    });
-  };
-}
-
 }  // namespace
 
 std::vector<Operator> trigonometry_operators() {
   return {
-      {"Acos", Since(7), 1, kReals, Apply<arccosine>},
-      {"Acosh", Since(9), 1, kReals, Apply<area_cosine>},
-      {"Asin", Since(7), 1, kReals, Apply<arcsine>},
-      {"Asinh", Since(9), 1, kReals, Apply<area_sine>},
-      {"Atan", Since(7), 1, kReals, Atan},
-      {"Atanh", Since(9), 1, kReals, Apply<area_tangent>},
-      {"Cos", Since(7), 1, kReals, Apply<ir::cos>},
-      {"Cosh", Since(9), 1, kReals, Apply<hyperbolic_cosine>},
-      {"Sin", Since(7), 1, kReals, Apply<ir::sin>},
-      {"Sinh", Since(9), 1, kReals, Apply<hyperbolic_sine>},
-      {"Tan", Since(7), 1, kReals, Apply<tangent>},
-      {"Tanh", Since(6), 1, kReals, Apply<ir::tanh>},
+      {"Acos", Since(7), 1, kReals, Apply<arccosine>}, {"Acosh", Since(9), 1, kReals, Apply<area_cosine>},
+      {"Asin", Since(7), 1, kReals, Apply<arcsine>},   {"Asinh", Since(9), 1, kReals, Apply<area_sine>},
+      {"Atan", Since(7), 1, kReals, Apply<ir::atan>},  {"Atanh", Since(9), 1, kReals, Apply<area_tangent>},
+      {"Cos", Since(7), 1, kReals, Apply<ir::cos>},    {"Cosh", Since(9), 1, kReals, Apply<hyperbolic_cosine>},
+      {"Sin", Since(7), 1, kReals, Apply<ir::sin>},    {"Sinh", Since(9), 1, kReals, Apply<hyperbolic_sine>},
+      {"Tan", Since(7), 1, kReals, Apply<tangent>},    {"Tanh", Since(6), 1, kReals, Apply<ir::tanh>},
   };
 }
 
