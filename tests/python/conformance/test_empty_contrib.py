@@ -1,0 +1,87 @@
+"""Every contrib operator takes a batch of zero, between two runs that have elements."""
+
+import numpy as np
+import pytest
+from targets import TARGETS
+
+from harness import CONTRIB, Graph, Session, integers, normal
+
+SCALE, ZERO = np.float32(0.1), np.uint8(128)
+QUANTIZED = (SCALE, ZERO)
+
+
+def bytes_of(shape):
+    return integers(shape, 0, 256, np.uint8)
+
+
+# An operator's first input, without its batch axis, then its type, its other inputs and its attributes.
+def cases():
+    f32, u8, i32 = np.float32, np.uint8, np.int32
+    heads, row, nhwc = {"num_heads": 2}, normal(8), {"channels_last": 0}
+    lstm = [bytes_of((1, 8, 16)), bytes_of((1, 4, 16)), *[None] * 5, *[f32([0.1]), u8([128])] * 2]
+    tables = [bytes_of((9, 8)), bytes_of((9, 8)), None, bytes_of(8), bytes_of(8), None]
+    table_scales = [SCALE, SCALE, None, SCALE, SCALE, ZERO, ZERO, None, ZERO, ZERO]
+    return {
+        "Attention": ((3, 8), f32, [normal((8, 24)), normal(24)], heads),
+        "BiasAdd": ((3, 8), f32, [row, "x"], {}),
+        "BiasGelu": ((3, 8), f32, [row], {}),
+        "BiasSplitGelu": ((3, 8), f32, [row], {}),
+        "ConvTransposeWithDynamicPads": ((2, 4, 4), f32, [normal((2, 3, 2, 2)), [0, 0, 0, 0]], {}),
+        "DequantizeLinear": ((3,), u8, QUANTIZED, {}),
+        "DynamicQuantizeLSTM": ((3, 8), f32, lstm, {"hidden_size": 4}),
+        "DynamicQuantizeMatMul": ((8,), f32, [bytes_of((8, 6)), *QUANTIZED], {}),
+        "EmbedLayerNormalization": ((3,), i32, [None, normal((9, 8)), normal((9, 8)), None, row, row], {}),
+        "FastGelu": ((8,), f32, [row], {}),
+        "FusedConv": ((2, 4, 4), f32, [normal((3, 2, 2, 2))], {"activation": "Relu"}),
+        "FusedMatMul": ((8,), f32, [normal((8, 6))], {}),
+        "FusedMatMulActivation": ((8,), f32, [normal((8, 6))], {"activation": "Relu"}),
+        "GatherBlockQuantized": ((3,), i32, [], {"block_size": 16, "bits": 8}),
+        "Gelu": ((8,), f32, [], {}),
+        "GroupNorm": ((2, 2, 8), f32, [row, row], {"groups": 2, "activation": 0}),
+        "GroupQueryAttention": ((3, 32), f32, ["x", "x", None, None, "last", i32(3)], heads | {"kv_num_heads": 2}),
+        "MatMulIntegerToFloat": ((8,), u8, [bytes_of((8, 6)), SCALE, SCALE], {}),
+        "MatMulNBits": ((16,), f32, [bytes_of((6, 1, 8)), normal((6, 1))], {"K": 16, "N": 6, "block_size": 16}),
+        "MultiHeadAttention": ((3, 8), f32, ["x", "x"], heads),
+        "NhwcConv": ((4, 4, 2), f32, [normal((3, 2, 2, 2))], {}),
+        "QAttention": ((3, 8), u8, [bytes_of((8, 24)), normal(24), SCALE, SCALE], heads),
+        "QEmbedLayerNormalization": ((3,), i32, [None, *tables, *table_scales], {}),
+        "QGemm": ((8,), u8, [*QUANTIZED, bytes_of((8, 6)), *QUANTIZED], {}),
+        "QLinearAdd": ((8,), u8, [*QUANTIZED, "x", *QUANTIZED * 2], {}),
+        "QLinearAveragePool": ((2, 4, 4), u8, QUANTIZED * 2, {"kernel_shape": [2, 2]}),
+        "QLinearConcat": ((8,), u8, [], {"axis": 1}),
+        "QLinearGlobalAveragePool": ((2, 4, 4), u8, QUANTIZED * 2, nhwc),
+        "QLinearLeakyRelu": ((8,), u8, QUANTIZED * 2, {}),
+        "QLinearMul": ((8,), u8, [*QUANTIZED, "x", *QUANTIZED * 2], {}),
+        "QLinearSigmoid": ((8,), u8, QUANTIZED * 2, {}),
+        "QLinearSoftmax": ((8,), u8, QUANTIZED * 2, {"opset": 13}),
+        "QLinearWhere": ((8,), bool, [bytes_of(8), *QUANTIZED, bytes_of(8), *QUANTIZED * 2], {}),
+        "QuantizeLinear": ((8,), f32, QUANTIZED, {}),
+        "QuickGelu": ((8,), f32, [], {}),
+        "RotaryEmbedding": ((2, 3, 8), f32, [[0], normal((9, 4)), normal((9, 4))], {}),
+        "SkipLayerNormalization": ((3, 8), f32, ["x", row], {}),
+        "SkipSimplifiedLayerNormalization": ((3, 8), f32, ["x", row], {}),
+    }
+
+
+# Those whose batched input is not the first.
+LEADING = {
+    "GatherBlockQuantized": lambda: [bytes_of((9, 16)), "x", normal((9, 1))],
+    "QLinearConcat": lambda: [*QUANTIZED, "x", *QUANTIZED, "x", *QUANTIZED],
+}
+OUTPUTS = {"GroupQueryAttention": 3, "EmbedLayerNormalization": 2, "QEmbedLayerNormalization": 2}
+
+
+@pytest.mark.parametrize("op", sorted(name for domain, name in TARGETS if domain == CONTRIB))
+def test_batch_of_zero(op):
+    shape, dtype, others, attributes = cases()[op]
+    full = {"x": integers((2, *shape), 0, 9, dtype)}
+    if op == "GroupQueryAttention":
+        full["last"] = np.int32([2, 2])
+    empty = {name: value[:0] for name, value in full.items()}
+    g = Graph(full, empty)
+    inputs = LEADING[op]() if op in LEADING else ["x", *others]
+    y = g.multi(op, OUTPUTS.get(op, 1), *inputs, domain=CONTRIB, **attributes)[0]
+    session = Session(g.model(y), optimize=False)
+    before, nothing, after = (session.run(None, feed)[0] for feed in (full, empty, full))
+    assert (nothing.shape, nothing.dtype) == ((0, *before.shape[1:]), before.dtype)
+    np.testing.assert_array_equal(after, before)
