@@ -8,8 +8,6 @@
 namespace ortvk::ir {
 namespace {
 
-bool by_hash(const AtomPtr& a, const AtomPtr& b) { return a->hash < b->hash; }
-
 std::optional<Term> divide_term(const Term& term, const Term& divisor) {
   const auto& top = term.factors;
   const auto& bottom = divisor.factors;

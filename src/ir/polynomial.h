@@ -27,6 +27,9 @@ struct Atom {
 };
 using AtomPtr = std::shared_ptr<const Atom>;
 
+/// The order of a term's factors.
+inline bool by_hash(const AtomPtr& a, const AtomPtr& b) { return a->hash < b->hash; }
+
 struct Term {
   int64_t coefficient = 0;
   std::vector<AtomPtr> factors;  ///< Sorted by hash; a power repeats its atom.

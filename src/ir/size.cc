@@ -10,8 +10,6 @@
 namespace ortvk::ir {
 namespace {
 
-bool by_hash(const AtomPtr& a, const AtomPtr& b) { return a->hash < b->hash; }
-
 /// Graded lexicographic order, highest first, which long division relies on.
 bool precedes(const Term& a, const Term& b) {
   if (a.factors.size() != b.factors.size()) return a.factors.size() > b.factors.size();
