@@ -73,16 +73,20 @@ Allocator::~Allocator() {
   if (context_->may_destroy()) vmaDestroyAllocator(handle_);
 }
 
-int64_t Allocator::available_bytes(Placement placement) const {
+VmaBudget Allocator::budget(Placement placement) const {
   const VmaAllocationCreateInfo info = allocation_info(placement, placement != Placement::kDevice);
   uint32_t type = 0;
-  if (vmaFindMemoryTypeIndex(handle_, UINT32_MAX, &info, &type) != VK_SUCCESS) return 0;
+  if (vmaFindMemoryTypeIndex(handle_, UINT32_MAX, &info, &type) != VK_SUCCESS) return {};
   const VkPhysicalDeviceMemoryProperties* memory = nullptr;
   vmaGetMemoryProperties(handle_, &memory);
   std::array<VmaBudget, VK_MAX_MEMORY_HEAPS> budgets{};
   vmaSetCurrentFrameIndex(handle_, 0);  // Asks the driver for the budget again.
   vmaGetHeapBudgets(handle_, budgets.data());
-  const VmaBudget& heap = budgets.at(memory->memoryTypes[type].heapIndex);
+  return budgets.at(memory->memoryTypes[type].heapIndex);
+}
+
+int64_t Allocator::available_bytes(Placement placement) const {
+  const VmaBudget heap = budget(placement);
   return static_cast<int64_t>(heap.budget - std::min(heap.usage, heap.budget));
 }
 

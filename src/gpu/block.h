@@ -23,7 +23,9 @@ class Allocator {
   [[nodiscard]] Context& context() const { return *context_; }
   [[nodiscard]] VmaAllocator handle() const { return handle_; }
 
-  /// What is left of the budget of the heap that serves this placement.
+  /// Of the heap that serves this placement, fresh from the driver.
+  [[nodiscard]] VmaBudget budget(Placement placement) const;
+  /// What is left of that.
   [[nodiscard]] int64_t available_bytes(Placement placement) const;
 
  private:

@@ -113,13 +113,17 @@ void Device::drain() noexcept {
   }
 }
 
-void Device::trim() { memory_->trim(); }
+void Device::trim() {
+  if (!keeps_blocks_) memory_->trim();
+}
 
 int64_t Device::available_bytes() const { return memory_->available_bytes(); }
 
+int64_t Device::process_bytes() const { return memory_->process_bytes(); }
+
 std::vector<std::shared_ptr<const Pipeline>> Device::pipelines(std::span<const ShaderSource> sources,
-                                                               const std::filesystem::path& cache_dir) {
-  return pipelines_->get(sources, cache_dir);
+                                                               const std::filesystem::path& cache_dir, Grid grid) {
+  return pipelines_->get(sources, cache_dir, grid);
 }
 
 std::shared_ptr<Recording> Device::record(std::span<const Command> commands, bool timestamps) {

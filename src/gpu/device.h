@@ -1,6 +1,7 @@
 // An open device: the source of buffers, pipelines and recordings, and the owner of the queue.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -11,6 +12,7 @@
 #include "gpu/adapter.h"
 #include "gpu/buffer.h"
 #include "gpu/faults.h"
+#include "gpu/grid.h"
 #include "gpu/pipeline.h"
 #include "gpu/queue.h"
 #include "gpu/recording.h"
@@ -75,13 +77,18 @@ class Device {
 
   /// Returns the spare, empty blocks to the driver.
   void trim();
+  /// From now on `trim` does nothing, and spare blocks go back only when there are too many or memory is short.
+  void keep_blocks() { keeps_blocks_ = true; }
 
   /// What is left of the driver's budget for device memory.
   [[nodiscard]] int64_t available_bytes() const;
+  /// The driver's own count of this process's device memory, pipelines and command buffers included where it has one.
+  [[nodiscard]] int64_t process_bytes() const;
 
   /// One for each source. Missing ones are built in parallel. An empty `cache_dir` turns the disk cache off.
   std::vector<std::shared_ptr<const Pipeline>> pipelines(std::span<const ShaderSource> sources,
-                                                         const std::filesystem::path& cache_dir);
+                                                         const std::filesystem::path& cache_dir,
+                                                         Grid grid = Grid::kWhole);
 
   std::shared_ptr<Recording> record(std::span<const Command> commands, bool timestamps);
 
@@ -98,6 +105,7 @@ class Device {
   std::unique_ptr<PipelineCache> pipelines_;
   std::shared_ptr<CommandPool> command_pool_;
   std::unique_ptr<Queue> queue_;
+  std::atomic<bool> keeps_blocks_ = false;
   std::mutex caches_mutex_;
   std::vector<std::weak_ptr<BufferCache>> caches_;
 };

@@ -41,4 +41,6 @@ void Memory::trim() {
 
 int64_t Memory::available_bytes() const { return allocator_->available_bytes(Placement::kDevice); }
 
+int64_t Memory::process_bytes() const { return static_cast<int64_t>(allocator_->budget(Placement::kDevice).usage); }
+
 }  // namespace ortvk::gpu

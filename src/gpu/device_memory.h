@@ -22,6 +22,7 @@ class Memory {
   std::shared_ptr<Buffer> allocate(int64_t bytes, Placement placement);
   void trim();
   [[nodiscard]] int64_t available_bytes() const;
+  [[nodiscard]] int64_t process_bytes() const;
 
  private:
   std::shared_ptr<Allocator> allocator_;

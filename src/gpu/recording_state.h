@@ -13,7 +13,8 @@
 namespace ortvk::gpu {
 
 struct Recording::State {
-  /// Consecutive commands that fit in one submission. It takes a timestamp at its start and after each command.
+  /// Consecutive pieces, which are commands or slices of one, that fit in one submission. It takes a timestamp at its
+  /// start and after each piece.
   struct Part {
     CommandPool::Commands commands;
     uint32_t count = 0;
@@ -22,6 +23,7 @@ struct Recording::State {
 
   std::shared_ptr<CommandPool> pool;
   std::vector<std::shared_ptr<const Pipeline>> pipelines;
+  std::vector<size_t> command_of_piece;
   bool timestamps = false;
   std::optional<OwnedQueryPool> queries;
   std::vector<Part> parts;

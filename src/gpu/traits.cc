@@ -39,6 +39,9 @@ void lower_limits(Traits& traits) {
 
 void hide_memory(Traits& traits) { traits.mappable_memory = traits.unified_memory = false; }
 
+/// Little enough that the dispatches of small tests are sliced.
+void shorten_submissions(Traits& traits) { traits.flops_per_submission = 1e5; }
+
 void fuse_basic(Traits& traits) { traits.fusion = std::min(traits.fusion, Fusion::kBasic); }
 
 struct Mask {
@@ -50,7 +53,7 @@ constexpr std::array kMasks{
     Mask{"no_matrices", drop_matrices},    Mask{"no_subgroups", drop_subgroups},
     Mask{"no_float16", drop_float16},      Mask{"no_float64", [](Traits& traits) { traits.float64 = false; }},
     Mask{"minimum_limits", lower_limits},  Mask{"compute_only", fuse_basic},
-    Mask{"no_mapped_memory", hide_memory},
+    Mask{"no_mapped_memory", hide_memory}, Mask{"short_submissions", shorten_submissions},
 };
 
 bool amd_driver_before_rdna3(const Snapshot& s) {

@@ -112,11 +112,12 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const std:
   }
 }
 
-/// Faults and the way to reach memory belong to a device, so they need another one.
+/// Faults, the way to reach memory and the length of submissions belong to a device, so they need another one.
 void ExecutionProvider::apply_debug_options(int device_id) {
   if (options_.debug.fault) {
     device_ = gpu::Device::open_faulty(device_id, *options_.debug.fault, fault_);
-  } else if (options_.traits.mappable_memory != device_->traits().mappable_memory) {
+  } else if (options_.traits.mappable_memory != device_->traits().mappable_memory ||
+             options_.traits.flops_per_submission != device_->traits().flops_per_submission) {
     gpu::Adapter adapter = device_->adapter();
     adapter.traits = options_.traits;
     device_ = std::make_shared<gpu::Device>(adapter);

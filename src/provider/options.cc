@@ -101,8 +101,10 @@ gpu::Fault parse_fault(std::string_view text) {
 void parse_debug_word(const std::string& word, runtime::Options& options) {
   using Debug = runtime::DebugOptions;
   using Switch = std::pair<std::string_view, bool Debug::*>;
-  constexpr std::array<Switch, 4> kSwitches = {{{"barrier_everywhere", &Debug::barrier_everywhere},
+  constexpr std::array<Switch, 6> kSwitches = {{{"barrier_everywhere", &Debug::barrier_everywhere},
                                                 {"check_barriers", &Debug::check_barriers},
+                                                {"guards", &Debug::guards},
+                                                {"keep_blocks", &Debug::keep_blocks},
                                                 {"poison", &Debug::poison},
                                                 {"print_graph", &Debug::print_graph}}};
   const size_t equals = word.find('=');
@@ -110,11 +112,13 @@ void parse_debug_word(const std::string& word, runtime::Options& options) {
     options.debug.*found->second = true;
   } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "drop_barrier") {
     options.debug.drop_barrier = Value{"debug=drop_barrier", std::string_view(word).substr(equals + 1)}.at_least(0);
+  } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "shorten") {
+    options.debug.shorten = Value{"debug=shorten", std::string_view(word).substr(equals + 1)}.at_least(0);
   } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "fault") {
     options.debug.fault = parse_fault(std::string_view(word).substr(equals + 1));
   } else if (!gpu::mask(options.traits, word)) {
     Value{"debug", word}.reject(cat("a comma-separated list of ", join(kSwitches, &Switch::first),
-                                    ", drop_barrier=N, fault=KIND:FIRST[:TIMES], ",
+                                    ", drop_barrier=N, shorten=N, fault=KIND:FIRST[:TIMES], ",
                                     join(gpu::mask_names(), std::identity())));
   }
 }

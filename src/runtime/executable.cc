@@ -169,6 +169,7 @@ ir::TypeSet device_types(const gpu::Traits& traits) {
 Executable::Executable(std::shared_ptr<SessionMemory> memory, const Options& options, const ops::Subgraph& subgraph,
                        std::shared_ptr<Report> report) {
   auto device = memory->device();
+  if (options.debug.keep_blocks) device->keep_blocks();
   state_ = std::make_unique<State>(Context{std::move(device), options, std::move(report), std::move(memory)}, subgraph);
   state_->compile_ahead();
   // The staging memory of the weights is of no further use.

@@ -16,7 +16,10 @@ struct DebugOptions {
   bool check_barriers = false;      ///< Every plan goes through the barrier checker.
   std::optional<int> drop_barrier;  ///< Leaves out a plan's n-th barrier, to show that the checker notices.
   bool poison = false;              ///< Scratch memory is filled with NaN bits before each run.
-  bool print_graph = false;         ///< Each program's primitives go to stderr.
+  bool guards = false;              ///< The bytes around each tensor that a run writes are checked after it.
+  std::optional<int> shorten;  ///< Takes a run's n-th guarded tensor to end a byte early, to show that guards notice.
+  bool keep_blocks = false;    ///< The device keeps its spare blocks when sessions are loaded and closed.
+  bool print_graph = false;    ///< Each program's primitives go to stderr.
   std::optional<gpu::Fault> fault;  ///< The session opens the device anew, with this fault.
 };
 

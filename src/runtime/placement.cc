@@ -1,6 +1,7 @@
 #include "runtime/placement.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "gpu/buffer.h"
@@ -68,6 +69,31 @@ Placement place(std::span<const Lifetime> lifetimes, int64_t block_limit) {
     int64_t& block_bytes = placement.block_bytes[place.block];
     block_bytes = std::max(block_bytes, place.offset + aligned(own.bytes));
     for (size_t bucket = first; bucket <= last; ++bucket) buckets[bucket].push_back(tensor);
+  }
+  return placement;
+}
+
+Placement place_with_margins(std::span<const Lifetime> lifetimes, int64_t block_limit, int64_t margin) {
+  std::vector<size_t> order(lifetimes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t tensor) { return lifetimes[tensor].first; });
+
+  Placement placement{std::vector<Placement::Place>(lifetimes.size()), {}};
+  std::vector<int64_t>& blocks = placement.block_bytes;
+  std::map<int64_t, std::multimap<int, Placement::Place>> slots;  // By size, and by the last wave that uses each.
+  for (const size_t tensor : order) {
+    const auto [bytes, first, last] = lifetimes[tensor];
+    auto& fitting = slots[bytes];
+    Placement::Place& place = placement.places[tensor];
+    if (!fitting.empty() && fitting.begin()->first < first) {
+      place = fitting.extract(fitting.begin()).mapped();
+    } else {
+      const int64_t span = aligned(bytes) + 2 * margin;
+      if (blocks.empty() || blocks.back() + span > block_limit) blocks.push_back(0);
+      place = {blocks.size() - 1, blocks.back() + margin};
+      blocks.back() += span;
+    }
+    fitting.emplace(last, place);
   }
   return placement;
 }

@@ -28,4 +28,8 @@ struct Placement {
 /// No block is larger than `block_limit`, unless one tensor is.
 Placement place(std::span<const Lifetime> lifetimes, int64_t block_limit);
 
+/// Leaves `margin` bytes on both sides of each tensor that no other ever takes, so only those of one size share memory.
+/// The margin is a multiple of a buffer's alignment.
+Placement place_with_margins(std::span<const Lifetime> lifetimes, int64_t block_limit, int64_t margin);
+
 }  // namespace ortvk::runtime

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/error.h"
+#include "runtime/guards.h"
 #include "runtime/placement.h"
 
 namespace ortvk::runtime {
@@ -65,8 +66,8 @@ class Planner {
     }
   }
 
-  Plan finish(int64_t block_limit) {
-    place_scratch(block_limit);
+  Plan finish(const Options& options) {
+    place_scratch(options);
     std::stable_sort(pending_.begin(), pending_.end(),
                      [](const Pending& a, const Pending& b) { return a.wave < b.wave; });
     int wave = 0;
@@ -143,7 +144,7 @@ class Planner {
     }
   }
 
-  void place_scratch(int64_t block_limit) {
+  void place_scratch(const Options& options) {
     std::vector<Region*> regions;
     std::vector<Lifetime> lifetimes;
     for (Tensor& used : tensors_) {
@@ -151,7 +152,9 @@ class Planner {
       regions.push_back(&used.region);
       lifetimes.push_back({used.region.bytes, used.first_use, used.last_use});
     }
-    Placement placement = place(lifetimes, block_limit);
+    const int64_t limit = options.traits.max_allocation;
+    Placement placement =
+        options.debug.guards ? place_with_margins(lifetimes, limit, Guards::kBytes) : place(lifetimes, limit);
     for (size_t i = 0; i < regions.size(); ++i) {
       regions[i]->index = placement.places[i].block;
       regions[i]->offset = placement.places[i].offset;
@@ -169,13 +172,29 @@ class Planner {
   int last_wave_ = 0;
 };
 
+/// Gives the steps that are too long for one submission a pipeline which can run part of their grid.
+void slice_long_steps(Plan& plan, Schedule& schedule, gpu::Device& device) {
+  const gpu::Traits& traits = device.traits();
+  std::set<const kernels::Dispatch*> dispatches;
+  for (Step& step : plan.steps) {
+    step.sliced = step.cost() > traits.flops_per_submission && step.groups > traits.compute_units;
+    if (step.sliced) dispatches.insert(step.dispatch);
+  }
+  if (dispatches.empty()) return;
+  schedule.build_sliced(dispatches, device);
+  for (Step& step : plan.steps) {
+    if (step.sliced) step.pipeline = schedule.sliced(*step.dispatch);
+  }
+}
+
 }  // namespace
 
 Plan make_plan(Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
                std::span<const kernels::Appending> ways, gpu::Device& device, const Options& options) {
   Planner planner(schedule, input_count, weights, sizes, ways);
   for (const Launch& launch : schedule.launches(sizes, ways, device)) planner.add(launch);
-  Plan plan = planner.finish(options.traits.max_allocation);
+  Plan plan = planner.finish(options);
+  slice_long_steps(plan, schedule, device);
 
   int barriers = 0;
   for (Step& step : plan.steps) {

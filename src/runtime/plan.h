@@ -31,8 +31,12 @@ struct Step {
   std::vector<uint32_t> scalars;
   bool barrier = false;  ///< Before it.
   bool elastic = false;  ///< Whether each replay works out the scalars anew.
+  bool sliced = false;   ///< Whether it takes several submissions.
   double flops = 0;
   double bytes = 0;  ///< That it must move at least.
+
+  /// In operations, of which some ten take as long as moving a byte.
+  [[nodiscard]] double cost() const { return flops + 10 * bytes; }
 };
 
 /// Points into its schedule.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "ir/error.h"
+#include "runtime/guards.h"
 #include "runtime/run_scope.h"
 
 namespace ortvk::runtime {
@@ -14,15 +16,20 @@ namespace {
 constexpr size_t kFirstAddress = 1;
 constexpr size_t kWord = sizeof(uint64_t);
 constexpr uint32_t kPoison = 0xFFFFFFFFU;
-/// A byte moved takes about as long as this many operations, which matters where work is cut into submissions.
-constexpr double kFlopsPerByte = 10;
 
 size_t parameter_words(const Step& step) { return step.regions.size() + (step.scalars.size() + 1) / 2; }
 bool spills(const Step& step) { return step.elastic || parameter_words(step) * kWord > gpu::kPushConstantBytes; }
 
-std::array<uint32_t, 3> grid_of(int64_t groups, int64_t limit) {
-  const int64_t rows = std::max<int64_t>((groups + limit - 1) / limit, 1);
-  return {static_cast<uint32_t>((groups + rows - 1) / rows), static_cast<uint32_t>(rows), 1};
+/// A slice is whole rows, so a sliced step gets rows that fit in one submission, yet still fill the device.
+std::array<uint32_t, 3> grid_of(const Step& step, const gpu::Traits& traits) {
+  const auto divide_up = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
+  int64_t width = traits.max_groups;
+  if (step.sliced) {
+    const double fitting = static_cast<double>(step.groups) * traits.flops_per_submission / step.cost();
+    width = std::min(width, std::max<int64_t>(static_cast<int64_t>(fitting), traits.compute_units));
+  }
+  const int64_t rows = std::clamp<int64_t>(divide_up(step.groups, width), 1, traits.max_groups);
+  return {static_cast<uint32_t>(divide_up(step.groups, rows)), static_cast<uint32_t>(rows), 1};
 }
 
 uint64_t address_of(const Region& region, const gpu::Buffer& table, const Scratch& scratch) {
@@ -47,6 +54,7 @@ struct Replayer::Flight {
   std::shared_ptr<ScratchPool> pool;  ///< Null if the scratch memory is not to be kept.
   Instance instance;
   Scratch scratch;
+  std::optional<Guards> guards;
 
   Flight() = default;
   Flight(const Flight&) = delete;
@@ -89,8 +97,8 @@ void Replayer::record(const Context& context, Instance& instance, const Scratch&
       if (step.elastic) instance.elastic.emplace_back(&step, spill + step.regions.size());
       spill += parameter_words(step);
     }
-    commands.push_back({step.pipeline, grid_of(step.groups, context.options.traits.max_groups), std::move(words),
-                        step.barrier, step.flops + step.bytes * kFlopsPerByte});
+    commands.push_back(
+        {step.pipeline, grid_of(step, context.options.traits), std::move(words), step.barrier, step.cost()});
   }
   instance.recording = context.device->record(commands, timestamps);
   instance.scratch_id = scratch.id;
@@ -130,6 +138,16 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
     record(context, instance, flight->scratch, profile != nullptr);
   }
 
+  gpu::Queue& queue = context.device->queue();
+  for (size_t i = 0; i < plan_.scratch_bytes.size() && context.options.debug.poison; ++i) {
+    queue.fill({flight->scratch.blocks[i], 0, plan_.scratch_bytes[i]}, kPoison);
+  }
+  std::vector<gpu::Slice> guarded;
+  if (context.options.debug.guards) {
+    guarded = flight->guards.emplace().surround(context, plan_, schedule_->graph(), flight->scratch, boundary);
+    boundary = guarded;
+  }
+
   std::vector<uint64_t> head(kFirstAddress);
   std::vector<std::shared_ptr<gpu::Buffer>> touched;
   for (const gpu::Slice& slice : boundary) {
@@ -139,19 +157,18 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
   std::memcpy(instance.table->mapped(), head.data(), head.size() * kWord);
   write_elastic(instance, sizes);
 
-  gpu::Queue& queue = context.device->queue();
-  for (size_t i = 0; i < plan_.scratch_bytes.size() && context.options.debug.poison; ++i) {
-    queue.fill({flight->scratch.blocks[i], 0, plan_.scratch_bytes[i]}, kPoison);
-  }
-  const gpu::Ticket ticket = queue.replay(instance.recording, std::move(touched), flight);
+  gpu::Ticket ticket = queue.replay(instance.recording, std::move(touched), flight);
+  if (flight->guards) ticket = flight->guards->collect(*context.device);
   const auto check = [flight, profile] {
     const Replayer& self = *flight->owner;
     if (profile) profile(self.describe(flight->instance.recording->times_us()));
+    if (flight->guards) flight->guards->check();
     uint32_t status = 0;
     if (self.plan_.can_fail) std::memcpy(&status, flight->instance.table->mapped(), sizeof(status));
     if (status != 0) fail(self.schedule_->graph().messages.at(status - 1));
   };
-  RunScope::after_wait(context.device, ticket, plan_.can_fail || profile ? check : std::function<void()>());
+  const bool needs_check = plan_.can_fail || profile || flight->guards;
+  RunScope::after_wait(context.device, ticket, needs_check ? check : std::function<void()>());
 }
 
 std::vector<DispatchRecord> Replayer::describe(const std::vector<double>& times) const {

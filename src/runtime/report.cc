@@ -99,6 +99,7 @@ std::string Report::to_json() const {
        {{"weights", weight_bytes_.load()},
         {"scratch", scratch_bytes_},
         {"device", now.bytes},
+        {"device_process", device_->process_bytes()},
         {"device_peak", now.peak_bytes},
         {"device_used", now.used_bytes}}},
       {"counts",

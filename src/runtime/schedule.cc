@@ -78,4 +78,22 @@ std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const ker
   return launches;
 }
 
+void Schedule::build_sliced(const std::set<const kernels::Dispatch*>& dispatches, gpu::Device& device) {
+  std::vector<const kernels::Dispatch*> missing;
+  std::vector<gpu::ShaderSource> sources;
+  for (const Entry& entry : entries_) {
+    for (const auto& [choice, ready] : entry.variants) {
+      for (size_t i = 0; i < ready.variant.dispatches.size(); ++i) {
+        const kernels::Dispatch* dispatch = &ready.variant.dispatches[i];
+        if (!dispatches.contains(dispatch) || sliced_.contains(dispatch)) continue;
+        missing.push_back(dispatch);
+        // Sources are large and seldom needed twice, so they are not kept.
+        sources.push_back(entry.kernel->build(choice).dispatches[i].source);
+      }
+    }
+  }
+  const auto pipelines = device.pipelines(sources, options_.cache_dir, gpu::Grid::kSliced);
+  for (size_t i = 0; i < missing.size(); ++i) sliced_[missing[i]] = pipelines[i];
+}
+
 }  // namespace ortvk::runtime

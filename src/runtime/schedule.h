@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -45,6 +46,12 @@ class Schedule {
   /// `ways` has one for each extension, or none if all lie apart.
   std::vector<Launch> launches(ir::Evaluator& sizes, std::span<const kernels::Appending> ways, gpu::Device& device);
 
+  /// Builds the missing pipelines that run these dispatches, of earlier launches, a slice at a time.
+  void build_sliced(const std::set<const kernels::Dispatch*>& dispatches, gpu::Device& device);
+  [[nodiscard]] const std::shared_ptr<const gpu::Pipeline>& sliced(const kernels::Dispatch& dispatch) const {
+    return sliced_.at(&dispatch);
+  }
+
  private:
   struct Entry {
     ir::ValueId value = 0;
@@ -58,6 +65,7 @@ class Schedule {
   std::vector<Extension> extensions_;
   PlanKey key_;
   std::vector<Entry> entries_;
+  std::map<const kernels::Dispatch*, std::shared_ptr<const gpu::Pipeline>> sliced_;
 };
 
 /// The number of a node's elements. Fails, naming the node, if shaders could not index them.

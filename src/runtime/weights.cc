@@ -88,6 +88,7 @@ WeightBuffers Weights::buffers_of(const ir::Graph& graph) {
 std::vector<std::shared_ptr<gpu::Buffer>> Weights::compute(ir::Graph graph) {
   Context quiet = context_;
   quiet.options.debug.drop_barrier.reset();
+  quiet.options.debug.shorten.reset();
   quiet.options.keep_scratch = false;
   const auto sources = std::make_shared<const WeightBuffers>(buffers_of(graph));
   const auto schedule = std::make_shared<Schedule>(std::move(graph), quiet.options);

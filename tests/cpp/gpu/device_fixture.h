@@ -53,7 +53,7 @@ layout(local_size_x = 64) in;
 layout(buffer_reference, std430) buffer Words { uint at[]; };
 layout(push_constant) uniform Push { Words words; uint count; };
 void main() {
-  const uint i = gl_GlobalInvocationID.x;
+  const uint i = gl_WorkGroupID.y * gl_NumWorkGroups.x * 64 + gl_GlobalInvocationID.x;
   if (i < count) words.at[i] = words.at[i] * FACTOR + 1;
 }
 )")};

@@ -79,7 +79,7 @@ TEST(Traits, IntegratedGpusSubmitFarLessAtOnce) {
 }
 
 TEST(Traits, EveryMaskTakesSomethingAway) {
-  EXPECT_EQ(mask_names().size(), 7U);
+  EXPECT_EQ(mask_names().size(), 8U);
   for (const std::string_view name : mask_names()) {
     Traits traits = traits_of(h100());
     EXPECT_TRUE(mask(traits, name));

@@ -41,5 +41,30 @@ TEST(Placement, TensorsThatAreAliveTogetherNeverOverlapAndBlocksKeepTheirLimit) 
   }
 }
 
+TEST(Placement, MarginsBelongToNoTensorAtAnyTime) {
+  constexpr int64_t kMargin = 512;
+  std::vector<Lifetime> lifetimes;
+  for (int i = 0; i < 90; ++i) lifetimes.push_back({1 + i % 7 * 300, i * 13 % 40, i * 13 % 40 + i % 5});
+  const Placement placement = place_with_margins(lifetimes, 1 << 14, kMargin);
+  int shared = 0;
+  for (size_t i = 0; i < lifetimes.size(); ++i) {
+    const auto [block, offset] = placement.places[i];
+    const auto [bytes, first, last] = lifetimes[i];
+    ASSERT_GE(offset, kMargin);
+    ASSERT_LE(offset + bytes + kMargin, std::min<int64_t>(placement.block_bytes.at(block), 1 << 14));
+    for (size_t j = 0; j < i; ++j) {
+      const Placement::Place other = placement.places[j];
+      if (other.block != block) continue;
+      if (other.offset == offset) {
+        ASSERT_TRUE(lifetimes[j].bytes == bytes && (lifetimes[j].last < first || last < lifetimes[j].first));
+        ++shared;
+      } else {
+        ASSERT_GE(std::max(other.offset - offset - bytes, offset - other.offset - lifetimes[j].bytes), 2 * kMargin);
+      }
+    }
+  }
+  EXPECT_GT(shared, 0);
+}
+
 }  // namespace
 }  // namespace ortvk::runtime

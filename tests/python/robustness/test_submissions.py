@@ -1,0 +1,30 @@
+"""A dispatch that would take too long for one submission runs in slices."""
+
+import pytest
+
+from harness import Graph, Session, normal
+
+# Each has more workgroups than a large GPU has compute units.
+CASES = {
+    "map": ("Exp", [(2001, 257)]),
+    "rows": ("Softmax", [(9001, 33)]),
+    "product": ("MatMul", [(301, 67, 9), (301, 9, 35)]),
+}
+
+
+@pytest.mark.parametrize(("op_type", "shapes"), CASES.values(), ids=CASES)
+def test_one_dispatch_takes_several_submissions_and_gives_the_same_bits(op_type, shapes):
+    feed = {f"x{i}": normal(shape) for i, shape in enumerate(shapes)}
+    graph = Graph(feed)
+    y = graph.op(op_type, *feed)
+
+    def run(session):
+        before = session.counts()["submissions"]
+        (result,) = session.run(None, feed)
+        assert len(session.dispatches()) == 1
+        return result.tobytes(), session.counts()["submissions"] - before
+
+    whole, one = run(Session(graph.model(y)))
+    sliced, many = run(graph.assert_matches_cpu(y, options={"debug": "short_submissions,guards"}))
+    assert sliced == whole
+    assert many > one
