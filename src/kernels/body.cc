@@ -112,7 +112,7 @@ std::string Body::emit(const Size& size) {
     return declare(size.hash(), "int", cat(rest, " + ", emit(Size(size.offset()))));
   }
   if (const ir::Atom* atom = sole_atom(size)) return emit(*atom);
-  const ir::Separation parts = separate(size);
+  const ir::Separation parts = order_.separate(size);
   std::string sum = parts.uniform.is(0) ? "" : emit(parts.uniform);
   for (const auto& [factor, rest] : parts.varying) {
     std::string product = factor.is(1) ? "" : emit(factor);
@@ -131,8 +131,9 @@ std::string Body::emit(const ir::Atom& atom) {
   if (atom.kind == Kind::kQuotient || atom.kind == Kind::kRemainder) {
     function = cat(is_nonnegative(atom.a) ? "" : "floor_", atom.kind == Kind::kQuotient ? "quotient" : "modulo");
   }
-  const std::string a = emit(atom.a);
-  return declare(atom.hash, "int", cat(function, "(", a, ", ", emit(atom.b), ")"));
+  const auto [a, b] = order_.operands(atom);
+  const std::string first = emit(a);
+  return declare(atom.hash, "int", cat(function, "(", first, ", ", emit(b), ")"));
 }
 
 }  // namespace ortvk::kernels

@@ -12,10 +12,7 @@
 
 #include "ir/expr.h"
 #include "kernels/shader_builder.h"
-
-namespace ortvk::ir {
-struct Atom;
-}
+#include "kernels/term_order.h"
 
 namespace ortvk::kernels {
 
@@ -94,6 +91,7 @@ class Body {
   Runs stores_;
   ir::HashMap<Place> places_;
   ir::HashMap<std::string> names_;
+  TermOrder order_;
   std::string text_;
 };
 
