@@ -98,4 +98,16 @@ Placement place_with_margins(std::span<const Lifetime> lifetimes, int64_t block_
   return placement;
 }
 
+int64_t live_peak(std::span<const Lifetime> lifetimes) {
+  std::vector<int64_t> changes(1);
+  for (const Lifetime& life : lifetimes) {
+    const size_t end = static_cast<size_t>(life.last) + 1;
+    changes.resize(std::max(changes.size(), end + 1));
+    changes[static_cast<size_t>(life.first)] += life.bytes;
+    changes[end] -= life.bytes;
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return *std::max_element(changes.begin(), changes.end());
+}
+
 }  // namespace ortvk::runtime

@@ -32,4 +32,7 @@ Placement place(std::span<const Lifetime> lifetimes, int64_t block_limit);
 /// The margin is a multiple of a buffer's alignment.
 Placement place_with_margins(std::span<const Lifetime> lifetimes, int64_t block_limit, int64_t margin);
 
+/// The most bytes that are alive in one wave, which no placement can go below.
+int64_t live_peak(std::span<const Lifetime> lifetimes);
+
 }  // namespace ortvk::runtime

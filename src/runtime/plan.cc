@@ -160,6 +160,7 @@ class Planner {
       regions[i]->offset = placement.places[i].offset;
     }
     plan_.scratch_bytes = std::move(placement.block_bytes);
+    plan_.live_bytes = live_peak(lifetimes);
   }
 
   const ir::Graph& graph_;

@@ -43,6 +43,7 @@ struct Step {
 struct Plan {
   std::vector<Step> steps;
   std::vector<int64_t> scratch_bytes;  ///< For each block.
+  int64_t live_bytes = 0;              ///< Of the scratch tensors, the most that are alive at once.
   size_t output_count = 0;
   std::vector<bool> reads_input;  ///< False for an input of which only the host needs anything.
   bool can_fail = false;          ///< Whether a shader may set the status word.

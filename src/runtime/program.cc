@@ -97,7 +97,8 @@ std::shared_ptr<Replayer> Program::plan_for(const Context& context, ir::Evaluato
   }
   Plan plan = make_plan(*schedule_, segment_.inputs.size(), *weights_, sizes, ways, *context.device, context.options);
   context.report->count(Counter::kPlans);
-  context.report->note_scratch(std::accumulate(plan.scratch_bytes.begin(), plan.scratch_bytes.end(), int64_t{0}));
+  context.report->note_scratch(std::accumulate(plan.scratch_bytes.begin(), plan.scratch_bytes.end(), int64_t{0}),
+                               plan.live_bytes);
   if (recent_.size() == kMostPlans) {
     plans_.erase(recent_.back().first);
     recent_.pop_back();

@@ -57,10 +57,11 @@ void Report::set_boundary(size_t subgraph, std::vector<BoundaryRecord> inputs, s
   subgraphs_.at(subgraph).outputs = std::move(outputs);
 }
 
-void Report::note_scratch(int64_t bytes) {
+void Report::note_scratch(int64_t bytes, int64_t live_bytes) {
   if (!enabled()) return;
   const std::scoped_lock lock(mutex_);
   scratch_bytes_ = std::max(scratch_bytes_, bytes);
+  live_bytes_ = std::max(live_bytes_, live_bytes);
 }
 
 void Report::set_declined(std::vector<DeclinedNode> nodes) {
@@ -98,6 +99,7 @@ std::string Report::to_json() const {
       {"memory",
        {{"weights", weight_bytes_.load()},
         {"scratch", scratch_bytes_},
+        {"scratch_live", live_bytes_},
         {"device", now.bytes},
         {"device_process", device_->process_bytes()},
         {"device_peak", now.peak_bytes},

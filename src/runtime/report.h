@@ -59,8 +59,8 @@ class Report {
   void set_boundary(size_t subgraph, std::vector<BoundaryRecord> inputs, std::vector<BoundaryRecord> outputs);
   void count(Counter counter) { ++counts_[static_cast<size_t>(counter)]; }
   void add_weight_bytes(int64_t delta) { weight_bytes_ += delta; }
-  /// Keeps the maximum.
-  void note_scratch(int64_t bytes);
+  /// Keeps the maximum of each.
+  void note_scratch(int64_t bytes, int64_t live_bytes);
   void set_declined(std::vector<DeclinedNode> nodes);
 
   /// Replaces the file in one step, so that a reader never sees half of it.
@@ -93,6 +93,7 @@ class Report {
 
   mutable std::mutex mutex_;  ///< Guards the members below, and the file.
   int64_t scratch_bytes_ = 0;
+  int64_t live_bytes_ = 0;
   std::vector<Subgraph> subgraphs_;
   std::vector<DeclinedNode> declined_;
 };

@@ -15,6 +15,12 @@ TEST(Placement, AChainNeedsRoomForTwoTensors) {
   EXPECT_EQ(place(chain, 1 << 30).block_bytes, std::vector<int64_t>{8192});
 }
 
+TEST(Placement, TheLivePeakCountsBothEndsOfALifetime) {
+  const std::vector<Lifetime> lifetimes{{100, 0, 2}, {20, 2, 3}, {3, 2, 2}, {90, 3, 5}};
+  EXPECT_EQ(live_peak(lifetimes), 123);
+  EXPECT_EQ(live_peak({}), 0);
+}
+
 TEST(Placement, TensorsThatAreAliveTogetherNeverOverlapAndBlocksKeepTheirLimit) {
   constexpr int64_t kLimit = 1 << 18;
   std::mt19937 random(7);

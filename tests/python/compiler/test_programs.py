@@ -53,7 +53,8 @@ def test_scratch_memory_is_shared_along_a_chain():
     session = Session(g.model(y), {"fusion": "none"}, optimize=False)
     session.run(None, g.feeds[0])
     assert len(session.dispatches()) >= 8
-    assert session.report()["memory"]["scratch"] <= 3 * 64 * 64 * 4
+    memory = session.report()["memory"]
+    assert 2 * 64 * 64 * 4 <= memory["scratch_live"] <= memory["scratch"] <= 3 * 64 * 64 * 4
 
 
 def test_scratch_memory_of_one_large_run_is_given_up_after_many_small_ones():
