@@ -7,7 +7,7 @@ import importlib.metadata
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -23,6 +23,10 @@ _BUILDERS: dict[str, Callable[[], networks.Network]] = {
     "mobilenetv2": networks.mobilenet,
     "bert": networks.bert,
     "vit": networks.vit,
+    "convnext": functools.partial(networks.from_timm, "convnext_tiny"),
+    "efficientnet": networks.efficientnet,
+    "swin": functools.partial(networks.from_timm, "swin_tiny_patch4_window7_224"),
+    "distilbert": networks.distilbert,
     "minilm": functools.partial(
         networks.bert, output="last_hidden_state", hidden_size=384, num_hidden_layers=6, intermediate_size=1536
     ),
@@ -48,21 +52,31 @@ def network(name: str) -> networks.Network:
     return built
 
 
-def export_missing(files: Iterable[ModelFile]) -> None:
-    missing = [file for file in dict.fromkeys(files) if not file.path.exists()]
-    if not missing:
-        return
-    print(f"exporting {len(missing)} models into {FOLDER}", file=sys.stderr)
+def export_missing(files: Iterable[ModelFile], others: Mapping[str, Callable[[], None]], built: Iterable[str]) -> bool:
+    """Also runs other exports, and meanwhile builds the named networks here. Says whether all exports worked."""
+    jobs = dict(others)
+    jobs |= {file.path.name: functools.partial(_export, file) for file in files if not file.path.exists()}
+    if not jobs:
+        return True
+    print(f"preparing {len(jobs)} models in {FOLDER}", file=sys.stderr)
     FOLDER.mkdir(parents=True, exist_ok=True)
-    workers = min(len(missing), os.cpu_count() or 1)
+    workers = min(len(jobs), os.cpu_count() or 1)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
-        list(pool.map(_export, missing))
+        futures = {name: pool.submit(job) for name, job in jobs.items()}
+        for name in built:
+            network(name)
+        errors = {name: error for name, future in futures.items() if (error := future.exception())}
+    for name, error in errors.items():
+        print(f"FAILED: exporting {name}: {error}", file=sys.stderr)
+    return not errors
 
 
 @functools.cache
 def recipe() -> str:
     """Changes whenever the files' weights might, since PyTorch's side of a comparison is built afresh."""
-    versions = [importlib.metadata.version(name) for name in ("torch", "torchvision", "transformers", "onnxscript")]
+    versions = [
+        importlib.metadata.version(name) for name in ("torch", "torchvision", "transformers", "timm", "onnxscript")
+    ]
     sources = [Path(file).read_bytes() for file in (__file__, networks.__file__)]
     return hashlib.sha256(repr((versions, sources)).encode()).hexdigest()[:8]
 

@@ -25,11 +25,13 @@ PRECISIONS = {
 }
 
 
-def cpu_session(model: Path) -> Any:
+def cpu_session(model: Path | bytes) -> Any:
     settings = ort.SessionOptions()
     # Idle threads that spin would slow down whatever is timed next.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
-    return ort.InferenceSession(str(model), settings, providers=["CPUExecutionProvider"])
+    return ort.InferenceSession(
+        model if isinstance(model, bytes) else str(model), settings, providers=["CPUExecutionProvider"]
+    )
 
 
 def checked_error(actual: NDArray[Any], expected: NDArray[Any], tolerance: float) -> float:

@@ -1,39 +1,52 @@
-"""Times the provider on models with random weights, after checking its outputs. Needs no network.
+"""Times the provider on models with random weights, after checking its outputs.
 
-latency:  whole models beside PyTorch's CUDA graph and the CPU provider.
+latency:  whole models beside PyTorch's CUDA graph, torch.compile, and the WebGPU and CPU providers.
 shapes:   the extra cost of an input size that the session has not seen.
 language: decoding and prompts beside compiled PyTorch. By default only on a GPU, and not with --rows or --types.
 
 Only when --suites names them:
+held-out:     models that no kernel was tuned on, in float16 beside the CUDA graph.
+bandwidth:    elementwise operators, transposes, norms, softmax and reductions, against a copy.
 start:        the time to ResNet-50's first result in a new process, with cold and with warm caches.
-applications: speech, detection, image generation and more, beside the CPU provider. Those that are left out by default
-              have real weights, from the rapidocr and magika packages or from huggingface.co.
+applications: speech, detection, OCR, image generation and more, beside the CPU and WebGPU providers. The published
+              models come from the rapidocr and magika packages and from huggingface.co, or else from --stripped.
 
 Exported models are kept in the folder that ORT_VULKAN_BENCH_MODELS names, or else in the user's cache.
 """
 
 import argparse
+import contextlib
+import functools
 import importlib.metadata
 import json
 import os
 import sys
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
 
 import onnxruntime_ep_vulkan as vulkan
+from benchmarks import chart, webgpu
 from benchmarks.checks import PRECISIONS
 from onnxruntime_ep_vulkan._cli.model_arguments import add_option_argument
 
 ROWS = ["resnet50-1", "resnet50-32", "mobilenetv2-1", "bert-1", "bert-32", "vit-1"]
 LANGUAGE_ROWS = ["smollm2-fp16", "llama-fp16", "llama-int4", "llama-int4-4096", "llama-int4-genai", "llama-int4-prompt"]
 SUITES = ["latency", "shapes", "language"]
-APPLICATIONS = [
-    *("whisper-encoder", "whisper-encoder-float16", "whisper-step", "whisper-step-merged"),
-    *("detr", "maskrcnn", "efficientdet", "upscaler", "unet"),
+HELD_OUT_ROWS = [f"{name}-{batch}" for name in ("convnext", "efficientnet", "swin", "distilbert") for batch in (1, 8)]
+BANDWIDTH_ROWS = [
+    *("copy", "relu", "bias-silu", "transpose", "nchw-to-nhwc", "nhwc-to-nchw", "heads"),
+    *("layer-norm-768", "layer-norm-4096", "softmax-128", "softmax-4096", "mean-last", "mean-first", "mean-all"),
 ]
-PRETRAINED_APPLICATIONS = ["ocr-detect", "ocr-read", "magika", "minilm-int8", "piper"]
+APPLICATIONS = [
+    *("whisper-encoder", "whisper-encoder-float16", "whisper-step", "whisper-step-float16", "whisper-step-merged"),
+    *("detr", "maskrcnn", "efficientdet", "upscaler", "unet"),
+    *("ocr-detect", "ocr-turn", "ocr-read", "magika", "minilm-int8", "piper", "kokoro"),
+]
+PEERS = ["cuda", "compile", "webgpu", "cpu"]
 
 
 def _parse() -> argparse.Namespace:
@@ -43,27 +56,43 @@ def _parse() -> argparse.Namespace:
         text = f"{meaning}: {' '.join(choices)} (default: {'all' if default == choices else ' '.join(default)})"
         parser.add_argument(flag, nargs=nargs, choices=choices, default=default, metavar="NAME", help=text)
 
-    add_list("--suites", [*SUITES, "start", "applications"], SUITES, "benchmarks")
+    add_list("--suites", [*SUITES, "held-out", "bandwidth", "start", "applications"], SUITES, "benchmarks")
     add_list("--rows", ROWS, ROWS, "model and batch size")
     add_list("--language-rows", LANGUAGE_ROWS, LANGUAGE_ROWS, "alone, these select that suite")
-    add_list("--applications", APPLICATIONS + PRETRAINED_APPLICATIONS, APPLICATIONS, "rows of that suite")
+    add_list("--held-out-rows", HELD_OUT_ROWS, HELD_OUT_ROWS, "rows of that suite")
+    add_list("--bandwidth-rows", BANDWIDTH_ROWS, BANDWIDTH_ROWS, "rows of that suite")
+    add_list("--applications", APPLICATIONS, APPLICATIONS, "rows of that suite")
     types = ["float16", "float32"]
     add_list("--types", list(PRECISIONS), types, "mixed is a float32 file with precision=fp16")
-    add_list("--peers", ["cuda", "cpu"], ["cuda", "cpu"], "none or more of", nargs="*")
+    add_list("--peers", PEERS, PEERS, "none or more of", nargs="*")
     add_option_argument(parser)
     parser.add_argument("--seconds", type=float, default=0.3, help="how long to time each case (default: %(default)s)")
+    parser.add_argument(
+        "--peer-limit", type=float, default=60, metavar="SECONDS", help="for WebGPU to load and run (default: 60)"
+    )
+    parser.add_argument("--megabytes", type=int, default=256, help="a bandwidth row's input, in MiB (default: 256)")
+    parser.add_argument(
+        "--write-stripped",
+        type=Path,
+        metavar="FOLDER",
+        help="write the published applications' graphs without their large weights, and stop",
+    )
+    parser.add_argument(
+        "--stripped", type=Path, metavar="FOLDER", help="run those graphs with random weights; needs no network"
+    )
     parser.add_argument(
         "--profile",
         nargs="?",
         const="dispatches",
         choices=["dispatches", "kernels"],
-        help="print GPU times by dispatch, or only by kernel",
+        help="print scratch memory, and GPU times by kernel and for every dispatch or only the slowest",
     )
     parser.add_argument(
         "--check-barriers", action="store_true", help="require the same bits as with a barrier everywhere"
     )
     parser.add_argument("--export-only", action="store_true", help="write the models and stop; needs no device")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here; stdout gets Markdown")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the float16 latency rows into this SVG file")
     arguments = parser.parse_args()
     # A flag that was not given leaves the very list that is its default.
     if arguments.suites is SUITES:
@@ -75,43 +104,97 @@ def _parse() -> argparse.Namespace:
     return arguments
 
 
+def _drop_missing_peers(arguments: argparse.Namespace) -> None:
+    from benchmarks import cuda_graph
+
+    for peers, available, reason in (
+        ({"cuda", "compile"}, cuda_graph.available, "PyTorch finds no CUDA device"),
+        ({"webgpu"}, webgpu.available, "onnxruntime-ep-webgpu is not installed"),
+    ):
+        if peers & set(arguments.peers) and not available():
+            print(f"{reason}: leaving that peer out", file=sys.stderr)
+            arguments.peers = [peer for peer in arguments.peers if peer not in peers]
+
+
+def _export(suites: Mapping[str, Any], arguments: argparse.Namespace) -> bool:
+    from benchmarks import catalogue
+
+    files = [file for suite in suites.values() for file in suite.model_files(arguments)]
+    others = suites["applications"].exports(arguments) if "applications" in suites else {}
+    compared = [] if arguments.export_only else [suites[name] for name in ("latency", "held-out") if name in suites]
+    built = [file.network for suite in compared for file in suite.model_files(arguments)]
+    return catalogue.export_missing(files, others, built)
+
+
+def _run(suites: Mapping[str, Any], compiled: object, arguments: argparse.Namespace, results: dict[str, Any]) -> bool:
+    """Says whether every row passed."""
+
+    def save() -> None:
+        if arguments.json:
+            arguments.json.write_text(json.dumps(results))
+
+    passed = True
+    for name, suite in suites.items():
+        began, results[name] = time.monotonic(), []
+        run = functools.partial(suite.run, compiled=compiled) if name == "latency" else suite.run
+        try:
+            for result in run(arguments):
+                results[name].append(result)
+                for failure in result["failures"]:
+                    print(f"FAILED: {failure}", file=sys.stderr)
+                    passed = False
+                save()  # After each case, so that an interrupted run keeps what it measured.
+            save()
+            print(f"\n{suite.describe(results[name], arguments)}", flush=True)
+            if name == "latency" and arguments.chart:
+                chart.draw(results, arguments.chart)
+        except Exception as error:
+            print(f"FAILED: {name}: {error!r}", file=sys.stderr)
+            passed = False
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    return passed
+
+
 def main() -> int:
-    arguments = _parse()
+    arguments, began = _parse(), time.monotonic()
     # PyTorch takes seconds to import, which --help and a mistyped argument need not wait for.
-    from benchmarks import catalogue, cuda_graph, language, latency, shapes, start
+    from benchmarks import bandwidth, held_out, language, latency, shapes, start
+    from benchmarks.applications import published
     from benchmarks.applications import suite as applications
 
-    modules = {"latency": latency, "shapes": shapes, "language": language, "start": start, "applications": applications}
-    suites = {name: modules[name] for name in arguments.suites}
-    files = [file for suite in suites.values() for file in suite.model_files(arguments)]
+    if arguments.write_stripped:
+        for name in (each for each in arguments.applications if each in published.MODELS):
+            published.write_stripped(name, arguments.write_stripped)
+        return 0
+    # The shapes come first, so that they find no pipeline that another suite has made.
+    modules = {"shapes": shapes, "start": start, "bandwidth": bandwidth, "held-out": held_out, "latency": latency}
+    modules |= {"language": language, "applications": applications}
+    suites = {name: module for name, module in modules.items() if name in arguments.suites}
     if arguments.export_only:
-        catalogue.export_missing(files)
+        exported = _export(suites, arguments)
         if "language" in suites:
             language.build_missing(arguments)
-        return 0
+        return int(not exported)
 
     try:
         device = vulkan.devices()[int(vulkan.provider(**dict(arguments.option))[1]["device_id"])]
     except (RuntimeError, ValueError) as error:
         sys.exit(f"benchmarks: {error}")
-    catalogue.export_missing(files)
-    if "cuda" in arguments.peers and not cuda_graph.available():
-        print("PyTorch finds no CUDA device: leaving its column out", file=sys.stderr)
-        arguments.peers = [peer for peer in arguments.peers if peer != "cuda"]
+    _drop_missing_peers(arguments)
+    with contextlib.ExitStack() as stack:
+        compiling = latency.start_compiling(arguments) if "latency" in suites else {}
+        for peer in compiling.values():
+            stack.callback(peer.close)
+        exported = _export(suites, arguments)
+        for peer in compiling.values():
+            peer.wait()
+        compiled = {row: peer.finish(arguments.seconds) for row, peer in compiling.items()}
+    print(f"exporting and compiling took {time.monotonic() - began:.0f} s", file=sys.stderr)
 
     versions = f"ONNX Runtime {ort.__version__}, PyTorch {importlib.metadata.version('torch')}"
+    if "webgpu" in arguments.peers:
+        versions += f", WebGPU provider {importlib.metadata.version('onnxruntime-ep-webgpu')}"
     setup = f"{device.name} ({device.driver}), {os.cpu_count()} CPU threads, {versions}"
     print(setup, flush=True)
-    results: dict[str, Any] = {"setup": setup, "options": dict(arguments.option)}
-    failed = False
-    for name, suite in suites.items():
-        results[name] = []
-        for result in suite.run(arguments):
-            results[name].append(result)
-            for failure in result["failures"]:
-                print(f"FAILED: {failure}", file=sys.stderr)
-                failed = True
-            if arguments.json:  # After each case, so that an interrupted run keeps what it measured.
-                arguments.json.write_text(json.dumps(results, indent=1))
-        print(f"\n{suite.describe(results[name], arguments)}", flush=True)
-    return int(failed)
+    passed = _run(suites, compiled, arguments, {"setup": setup, "options": dict(arguments.option)})
+    return int(not (exported and passed))

@@ -1,6 +1,7 @@
 """The peer to beat: PyTorch replaying a CUDA graph, from host arrays to a host array."""
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
@@ -26,8 +27,11 @@ def _masks_only_when_given() -> Any:
     return mock.patch("transformers.masking_utils.is_tracing", lambda mask=None: mask is not None, create=True)
 
 
-def capture(module: Any, feeds: Feeds, dtype: str) -> Callable[[], NDArray[Any]]:
-    """A function that uploads the feeds, replays the module in the given type, and downloads its output."""
+def capture(module: Any, feeds: Feeds, dtype: str, *, fuse: bool = False) -> Callable[[], NDArray[Any]]:
+    """A function that uploads the feeds, replays the module in the given type, and downloads its output.
+
+    With `fuse`, what is replayed is the work of torch.compile.
+    """
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
@@ -36,8 +40,10 @@ def capture(module: Any, feeds: Feeds, dtype: str) -> Callable[[], NDArray[Any]]
     host = [torch.from_numpy(array) for array in feeds.values()]
     device = [tensor.cuda() for tensor in host]
 
-    def forward() -> Any:
-        return module(*(x.to(compute_type, memory_format=torch.channels_last) if x.ndim == 4 else x for x in device))
+    def eager(*inputs: Any) -> Any:
+        return module(*(x.to(compute_type, memory_format=torch.channels_last) if x.ndim == 4 else x for x in inputs))
+
+    forward = functools.partial(torch.compile(eager, dynamic=False) if fuse else eager, *device)
 
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
@@ -50,7 +56,7 @@ def capture(module: Any, feeds: Feeds, dtype: str) -> Callable[[], NDArray[Any]]
             output = forward()
 
     # The graph refers to the weights but does not own them, so the function has to.
-    def run(_weights: Any = module) -> NDArray[Any]:
+    def run(_weights: Any = forward) -> NDArray[Any]:
         for destination, source in zip(device, host, strict=True):
             destination.copy_(source, non_blocking=True)
         graph.replay()

@@ -96,6 +96,37 @@ def bert(attention: str = "sdpa", output: str = "pooler_output", **settings: Any
     return Network(_OneOutput(_randomised(BertModel(config)), list(feeds(1)), output).eval(), feeds)
 
 
+def efficientnet() -> Network:
+    """EfficientNet-B0."""
+    from torchvision.models import efficientnet_b0
+
+    torch.manual_seed(0)
+    module = efficientnet_b0(stochastic_depth_prob=0)
+    residual = [block.block[-1][-1] for block in module.modules() if getattr(block, "use_res_connect", False)]
+    for gate in (layer for layer in module.modules() if hasattr(layer, "scale_activation")):
+        for layer in (gate.fc1, gate.fc2):
+            torch.nn.init.normal_(layer.weight, 0, layer.in_channels**-0.5)
+    return _calibrated(module, 224, residual)
+
+
+def from_timm(name: str) -> Network:
+    """A classifier without BatchNorm."""
+    import timm
+
+    return Network(_randomised(timm.create_model(name)).eval(), lambda batch: images(batch, 224))
+
+
+def distilbert() -> Network:
+    from transformers import DistilBertConfig, DistilBertModel
+
+    config, inputs = DistilBertConfig(attn_implementation="sdpa"), ["input_ids", "attention_mask"]
+
+    def feeds(batch: int) -> Feeds:
+        return {name: tokens(batch, 128, config.vocab_size)[name] for name in inputs}
+
+    return Network(_OneOutput(_randomised(DistilBertModel(config)), inputs, "last_hidden_state").eval(), feeds)
+
+
 def pretrained_classifier(name: str) -> Network:
     """An image classifier from huggingface.co, with its real weights."""
     from transformers import AutoModelForImageClassification
@@ -132,7 +163,7 @@ def _randomised(model: Any) -> Any:
         elif parameter.ndim == 1:
             parameter.uniform_(0.8, 1.2)
         else:
-            gain = 1.3 if any(part in name for part in ("query", "key", "q_proj", "k_proj")) else 0.6
+            gain = 1.3 if any(part in name for part in ("query", "key", "q_proj", "k_proj", "q_lin", "k_lin")) else 0.6
             parameter.normal_(0, gain * parameter[0].numel() ** -0.5)
     return model
 

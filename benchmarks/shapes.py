@@ -1,4 +1,4 @@
-"""What a new input size costs: all-MiniLM-L6-v2's shapes, with free batch and sequence sizes."""
+"""What a new input size costs: all-MiniLM-L6-v2's shapes, at random batch and sequence sizes."""
 
 import argparse
 import functools
@@ -10,19 +10,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.catalogue import ModelFile
 from benchmarks.checks import PRECISIONS, checked_error, cpu_session
+from benchmarks.columns import remarks, result_table
 from benchmarks.networks import Feeds, tokens
 from onnxruntime_ep_vulkan._measure import open_session, time_call
-from onnxruntime_ep_vulkan._tables import table
 
 Result = dict[str, Any]
 
-# (batch, sequence). No unseen batch or sequence size occurs in the warm-up.
-_WARM_UP = [(batch, length) for batch in (1, 2, 4, 8, 16, 32) for length in (8, 16, 32, 64, 128, 256)]
-_UNSEEN = [(3, 11), (5, 23), (7, 40), (3, 200), (12, 77), (6, 129), (24, 19), (9, 96), (20, 150), (31, 53), (27, 251)]
+_WARM_UP, _BATCHES = 20, 200
+_SMALLEST, _LARGEST = (1, 4), (32, 256)
 _VOCABULARY = 30522
-_REPEATS = 5
+_REPEATS = 3
+# The CPU provider checks one batch in so many.
+_CHECKED_STRIDE = 20
 
 
 def model_files(arguments: argparse.Namespace) -> list[ModelFile]:
@@ -30,9 +33,11 @@ def model_files(arguments: argparse.Namespace) -> list[ModelFile]:
 
 
 def run(arguments: argparse.Namespace) -> Iterator[Result]:
-    warm_up, unseen = ([tokens(*size, _VOCABULARY) for size in sizes] for sizes in (_WARM_UP, _UNSEEN))
+    drawn = np.random.default_rng(0).integers(_SMALLEST, _LARGEST, (_WARM_UP + _BATCHES, 2), endpoint=True)
+    batches = [tokens(batch, length, _VOCABULARY) for batch, length in drawn.tolist()]
+    warm_up, later = batches[:_WARM_UP], batches[_WARM_UP:]
     reference = cpu_session(_file("float32").path)
-    expected = [reference.run(None, feeds)[0] for feeds in unseen]
+    expected = [reference.run(None, feeds)[0] for feeds in later[::_CHECKED_STRIDE]]
     for name in arguments.types:
         print(f"new sizes in {name}", file=sys.stderr)
         precision = PRECISIONS[name]
@@ -40,7 +45,7 @@ def run(arguments: argparse.Namespace) -> Iterator[Result]:
         options = precision.options | dict(arguments.option)
         result: Result = {"type": name, "failures": []}
         try:
-            sizes, outputs, counts = _measure(model, options, warm_up, unseen)
+            sizes, outputs, counts = _measure(model, options, warm_up, later)
             errors = [checked_error(*pair, precision.tolerance) for pair in zip(outputs, expected, strict=True)]
             result |= {"sizes": sizes, "error": max(errors), "counts": counts}
         except Exception as error:
@@ -53,48 +58,53 @@ def _file(dtype: str) -> ModelFile:
 
 
 def _measure(
-    model: Path, options: dict[str, str], warm_up: list[Feeds], unseen: list[Feeds]
+    model: Path, options: dict[str, str], warm_up: list[Feeds], later: list[Feeds]
 ) -> tuple[list[Result], list[Any], dict[str, int]]:
-    """Each unseen size's first run against its later ones, its output, and what those sizes add to the report's counts.
+    """Each unseen size's first run against its next ones, some outputs, and what the later batches add to the counts.
 
     A report slows its session down, so a second one is timed. The sessions share the device's pipelines, and the
     report counts those for the whole device, so it must be open while the timed session meets the new sizes.
     """
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
+        options = options | {"cache_dir": folder}
         counted = open_session(model, options | {"report_path": str(report)}, cpu_fallback=False)
         timed = open_session(model, options, cpu_fallback=False)
         for feeds in warm_up:
             timed.run(None, feeds)
             counted.run(None, feeds)
         before = json.loads(report.read_text())["counts"]
-        sizes, outputs = [], []
-        for feeds in unseen:
-            run_once = functools.partial(timed.run, None, feeds)
-            first, *later = (time_call(run_once) for _ in range(1 + _REPEATS))
-            sizes.append({"size": feeds["input_ids"].shape, "first_ms": first, "seen_ms": statistics.median(later)})
-            outputs.append(run_once()[0])
-        for feeds in unseen:
+        sizes, seen = [], {feeds["input_ids"].shape for feeds in warm_up}
+        for feeds in later:
+            run_once, size = functools.partial(timed.run, None, feeds), feeds["input_ids"].shape
+            first, *again = (time_call(run_once) for _ in range(1 + _REPEATS))
+            if size not in seen:
+                sizes.append({"size": size, "first_ms": first, "seen_ms": statistics.median(again)})
+            seen.add(size)
+        outputs = [timed.run(None, feeds)[0] for feeds in later[::_CHECKED_STRIDE]]
+        for feeds in later:
             counted.run(None, feeds)
         after = json.loads(report.read_text())["counts"]
-        del counted
+        del counted, timed, run_once
     return sizes, outputs, {name: after[name] - count for name, count in before.items()}
 
 
 def describe(results: list[Result], _arguments: argparse.Namespace) -> str:
-    counted = ["compiles", "pipelines", "plans", "allocations"]
     rows = []
     for result in (each for each in results if "sizes" in each):
         extra = [size["first_ms"] - size["seen_ms"] for size in result["sizes"]]
-        times = (statistics.median(size["seen_ms"] for size in result["sizes"]), statistics.median(extra), max(extra))
-        counts = [result["counts"][name] for name in counted]
-        rows.append([result["type"], *(f"{time:.3f}" for time in times), *counts, f"{result['error']:.1e}"])
-    header = [
-        "type",
-        "seen ms",
-        "median extra ms",
-        "worst extra ms",
-        *(f"new {name}" for name in counted),
-        "relative error",
-    ]
-    return f"## MiniLM at {len(_UNSEEN)} unseen sizes, after a warm-up at {len(_WARM_UP)}\n\n{table(header, rows)}"
+        times = dict(zip(("median", "p95", "worst"), np.percentile(extra, [50, 95, 100]), strict=True))
+        seen = statistics.median(size["seen_ms"] for size in result["sizes"])
+        rows.append(result | result["counts"] | times | {"unseen": len(extra), "seen": seen})
+    columns = {
+        "type": ("type", "{}"),
+        "unseen": ("unseen sizes", "{}"),
+        "seen": ("seen ms", "{:.3f}"),
+        "median": ("median extra ms", "{:.3f}"),
+        "p95": ("95th percentile", "{:.3f}"),
+        "worst": ("worst", "{:.3f}"),
+        **{name: (f"new {name}", "{}") for name in ("compiles", "pipelines", "plans", "allocations")},
+        "error": ("relative error", "{:.1e}"),
+    }
+    title = f"## MiniLM on {_BATCHES} batches of random size, after a warm-up on {_WARM_UP}"
+    return "\n\n".join([title, result_table(columns, rows), *remarks(results)])

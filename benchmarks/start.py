@@ -21,6 +21,7 @@ Result = dict[str, Any]
 
 # Where the drivers of NVIDIA, Mesa and AMD keep their own compiled shaders.
 _DRIVER_CACHES = ("__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "AMD_VK_PIPELINE_CACHE_PATH")
+_LIMIT_S = 300
 
 
 def model_files(arguments: argparse.Namespace) -> list[ModelFile]:
@@ -42,7 +43,7 @@ def run(arguments: argparse.Namespace) -> Iterator[Result]:
                     times = _start(_file(precision.file_dtype).path, options, folder)
                     checked_error(np.load(Path(folder, "output.npy")), expected, precision.tolerance)
                     result[caches] = times
-            except (subprocess.CalledProcessError, ValueError) as error:
+            except (subprocess.SubprocessError, ValueError) as error:
                 result["failures"].append(f"start in {name}: {error}")
         yield result
 
@@ -53,7 +54,8 @@ def _file(dtype: str) -> ModelFile:
 
 def _start(model: Path, options: dict[str, str], folder: str) -> Any:
     command = [sys.executable, "-m", "benchmarks.first_result", str(model), json.dumps(options), folder]
-    return json.loads(subprocess.check_output(command, env=os.environ | dict.fromkeys(_DRIVER_CACHES, folder)))
+    variables = os.environ | dict.fromkeys(_DRIVER_CACHES, folder) | {"__GL_SHADER_DISK_CACHE": "1"}
+    return json.loads(subprocess.check_output(command, env=variables, timeout=_LIMIT_S))
 
 
 def describe(results: list[Result], arguments: argparse.Namespace) -> str:

@@ -64,7 +64,7 @@ class Commands:
         return int(not all(results.values()))
 
     def bench(self, arguments: list[str]) -> int:
-        self._prepare("models", targets=build.LIBRARIES)
+        self._prepare("models", "bench", targets=build.LIBRARIES)
         variables = environment()
         variables["PYTHONPATH"] += f"{os.pathsep}{ROOT}"
         _become([str(PYTHON), "-m", "benchmarks", *arguments], variables)

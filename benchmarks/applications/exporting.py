@@ -54,3 +54,26 @@ def in_float16(model: Path) -> Path:
         onnx.save(converted.model, path)
 
     return kept(f"{model.stem}-float16", __file__, write)
+
+
+def in_float32(model: Path) -> Path:
+    """A kept float16 file without subgraphs, widened throughout. The weights lie beside it, as they may pass 2 GB."""
+
+    def write(path: Path) -> None:
+        wide = onnx.load(model)
+        graph, half, single = wide.graph, onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
+        for value in (*graph.input, *graph.output, *graph.value_info):
+            if value.type.tensor_type.elem_type == half:
+                value.type.tensor_type.elem_type = single
+        attributes = [each for node in graph.node for each in node.attribute]
+        for each in attributes:
+            if each.name == "to" and each.i == half:
+                each.i = single
+        for tensor in (*graph.initializer, *(each.t for each in attributes if each.HasField("t"))):
+            if tensor.data_type == half:
+                tensor.CopyFrom(
+                    onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor).astype("f"), tensor.name)
+                )
+        onnx.save(wide, path, save_as_external_data=True, location=f"{path.stem}.data")
+
+    return kept(f"{model.stem}-float32", __file__, write)

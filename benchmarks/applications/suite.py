@@ -1,81 +1,98 @@
-"""The latency of the applications' models, host array to host array, beside the CPU provider."""
+"""The latency of the applications' models, host array to host array, beside the CPU and WebGPU providers."""
 
 import argparse
 import functools
-import statistics
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from benchmarks.applications.cases import CASES, Case
+from benchmarks import profiles, webgpu
+from benchmarks.applications import published
+from benchmarks.applications.case import Case
+from benchmarks.applications.exported import CASES
 from benchmarks.catalogue import ModelFile
 from benchmarks.checks import checked_error, cpu_session
+from benchmarks.columns import peer_columns, remarks, result_table, with_speeds
 from benchmarks.networks import cast
-from onnxruntime_ep_vulkan._measure import dispatches, measure, open_session, profile, time_call
-from onnxruntime_ep_vulkan._tables import dispatch_table, kernel_table, table
+from benchmarks.peer_process import median_ms
+from onnxruntime_ep_vulkan._measure import open_session
 
 Result = dict[str, Any]
 
-_CPU_RUNS = 5
-# A model that takes the CPU longer than this is timed there once.
-_SLOW_MS = 1000
 
-
-def model_files(arguments: argparse.Namespace) -> list[ModelFile]:
-    """None is the catalogue's: a case exports its own model, so that one failure does not stop the others."""
-    for name in arguments.applications if arguments.export_only else ():
-        CASES[name]()
+def model_files(_arguments: argparse.Namespace) -> list[ModelFile]:
+    """None is the catalogue's: see `exports`."""
     return []
 
 
+def exports(arguments: argparse.Namespace) -> dict[str, Callable[[], None]]:
+    # The UNet takes longest.
+    names = sorted(arguments.applications, key=lambda name: name != "unet")
+    return {name: functools.partial(_export, name, arguments.stripped) for name in names}
+
+
+def _export(name: str, stripped: Path | None) -> None:
+    _case(name, stripped)
+
+
+def _case(name: str, stripped: Path | None) -> Case:
+    return CASES[name]() if name in CASES else published.case(name, stripped)
+
+
 def run(arguments: argparse.Namespace) -> Iterator[Result]:
+    results, jobs = {}, {}
     for name in arguments.applications:
         print(name, file=sys.stderr)
-        result: Result = {"name": name, "failures": []}
+        weights = "random" if name in CASES else published.weights(name, arguments.stripped)
+        result: Result = {"row": name, "weights": weights, "failures": []}
         try:
-            result |= _measure(CASES[name](), arguments)
+            case = _case(name, arguments.stripped)
+            expected, result["cpu_ms"] = _on_cpu(case, arguments)
+            result["output"] = "x".join(map(str, expected[case.compared].shape))
+            if "webgpu" in arguments.peers:
+                jobs[name] = webgpu.Job(case.model, case.feeds, expected, case.tolerance, case.compared)
+            _on_vulkan(case, expected[case.compared], arguments, result)
         except Exception as error:
             result["failures"].append(f"{name}: {error}")
+        results[name] = result
         yield result
+    # Last, so that a peer which upsets the GPU loses none of our figures.
+    for name, figures in webgpu.measure_all(jobs, arguments.seconds, arguments.peer_limit).items():
+        results[name] |= figures
 
 
-def _on_cpu(case: Case, *, timed: bool) -> tuple[Any, Result]:
+def _on_cpu(case: Case, arguments: argparse.Namespace) -> tuple[Any, float | None]:
     feeds = cast(case.feeds, "float32") if case.float32_model else case.feeds
     run_once = functools.partial(cpu_session(case.float32_model or case.model).run, None, feeds)
-    expected = run_once()[case.compared]
-    if not timed:
-        return expected, {}
-    times = [time_call(run_once)]
-    while len(times) < _CPU_RUNS and times[0] < _SLOW_MS:
-        times.append(time_call(run_once))
-    return expected, {"cpu_ms": statistics.median(times)}
+    return run_once(), median_ms(run_once, arguments.seconds) if "cpu" in arguments.peers else None
 
 
-def _measure(case: Case, arguments: argparse.Namespace) -> Result:
-    expected, result = _on_cpu(case, timed="cpu" in arguments.peers)
+def _on_vulkan(case: Case, expected: Any, arguments: argparse.Namespace, result: Result) -> None:
+    """A wrong output fails the row, whose time then shows only in its profile."""
     options = dict(arguments.option)
     run_once = functools.partial(open_session(case.model, options, cpu_fallback=True, quiet=True).run, None, case.feeds)
-    result["error"] = checked_error(run_once()[case.compared], expected, case.tolerance)
-    result["vulkan_ms"] = measure(run_once, arguments.seconds).median_ms
-    del run_once
-    report = profile(case.model, options, case.feeds, cpu_fallback=True)
-    result["on_cpu"] = sorted({each["op"] for each in report["declined"]})
-    result["dispatch_count"] = len(dispatches(report))
-    return result | ({"dispatches": dispatches(report)} if arguments.profile else {})
+    try:
+        result["error"] = checked_error(run_once()[case.compared], expected, case.tolerance)
+    except ValueError as error:
+        result["failures"].append(f"{result['row']}: {error}")
+    result["vulkan_ms"] = median_ms(run_once, arguments.seconds)
+    result |= profiles.profile(case.model, options, case.feeds, cpu_fallback=True)
+    if not arguments.profile:
+        del result["dispatches"]
 
 
 def describe(results: list[Result], arguments: argparse.Namespace) -> str:
-    sections, rows = [], []
-    for each in results:
-        if work := each.get("dispatches"):
-            sections.append(f"### {each['name']}")
-            sections += [dispatch_table(work)] if arguments.profile == "dispatches" else []
-            sections.append(kernel_table(work))
-        if not each["failures"]:
-            ours, cpu = each["vulkan_ms"], each.get("cpu_ms")
-            times = [f"{ours:.3f}", *([f"{cpu:.1f}", f"{cpu / ours:.1f}x"] if cpu else ["", ""])]
-            rows.append(
-                [each["name"], *times, f"{each['error']:.1e}", each["dispatch_count"], " ".join(each["on_cpu"])]
-            )
-    header = ["application", "Vulkan ms", "CPU ms", "speed-up", "relative error", "dispatches", "on the CPU"]
-    return "\n\n".join([*sections, "## Applications", table(header, rows)])
+    columns = {
+        "row": ("application", "{}"),
+        "weights": ("weights", "{}"),
+        "output": ("output", "{}"),
+        "vulkan_ms": ("Vulkan ms", "{:.3f}"),
+        **peer_columns(cpu="CPU", webgpu="WebGPU"),
+        "error": ("relative error", "{:.1e}"),
+        "dispatch_count": ("dispatches", "{}"),
+        "on_cpu": ("on the CPU", "{}"),
+    }
+    rows = [with_speeds(each | {"vulkan_ms": None} if each["failures"] else each) for each in results]
+    parts = [part for each in results for part in profiles.sections(each["row"], each, arguments.profile)]
+    return "\n\n".join([*parts, "## Applications", result_table(columns, rows), *remarks(results)])

@@ -1,0 +1,158 @@
+"""ONNX Runtime's WebGPU provider as a peer, from host arrays to host arrays, with and without its graph capture."""
+
+import collections
+import dataclasses
+import functools
+import importlib.util
+import os
+import sys
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+from benchmarks.checks import checked_error
+from benchmarks.peer_process import Outcome, PeerProcess, Run
+from onnxruntime_ep_vulkan._measure import Feeds, session_settings
+from onnxruntime_ep_vulkan._tables import abridged
+
+Result = dict[str, Any]
+
+_ERRORS_ONLY = 3
+_NUMPY_TYPES = {"float": "float32", "double": "float64"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    model: Path
+    feeds: Feeds
+    expected: list[NDArray[Any]]
+    tolerance: float
+    compared: int = 0
+
+
+def available() -> bool:
+    return importlib.util.find_spec("onnxruntime_ep_webgpu") is not None
+
+
+def measure_all(jobs: Mapping[str, Job], seconds: float, limit: float) -> dict[str, Result]:
+    """For each job `webgpu_remark` and, if it runs and is right, `webgpu_ms`: the faster of the two ways.
+
+    As many processes as there are cores load and compile their shaders together, and are then timed in turn.
+    """
+
+    def start(case: tuple[str, bool]) -> PeerProcess:
+        job = jobs[case[0]]
+        shapes = [each.shape for each in job.expected] if case[1] else None
+        return PeerProcess(functools.partial(_prepare, job.model, job.feeds, job.compared, shapes), limit)
+
+    cases = [(name, capture) for name in jobs for capture in (False, True)]
+    width = os.cpu_count() or 1
+    outcomes: dict[tuple[str, bool], Outcome] = {}
+    for group in (cases[first : first + width] for first in range(0, len(cases), width)):
+        print(f"WebGPU: {' '.join(dict.fromkeys(name for name, _ in group))}", file=sys.stderr)
+        with ThreadPoolExecutor(width) as pool:
+            peers = list(pool.map(start, group))
+        try:
+            for peer in peers:
+                peer.wait()
+            outcomes |= {case: peer.finish(seconds) for case, peer in zip(group, peers, strict=True)}
+        finally:
+            for peer in peers:
+                peer.close()
+    return {name: _better(job, outcomes[name, False], outcomes[name, True]) for name, job in jobs.items()}
+
+
+def _better(job: Job, plain: Outcome, captured: Outcome) -> Result:
+    times, remarks = [], []
+    for way, outcome in (("without capture", plain), ("with capture", captured)):
+        if outcome.output is None or outcome.ms is None:
+            remarks.append(f"{way} it does not run ({outcome.remark})")
+            continue
+        remark = f"{way} {outcome.ms:.2f} ms" + (f", {outcome.remark}" if outcome.remark else "")
+        try:
+            checked_error(outcome.output, job.expected[job.compared], job.tolerance)
+            times.append(outcome.ms)
+        except ValueError as error:
+            remark += f", but wrong ({error})"
+        remarks.append(remark)
+    return {"webgpu_remark": "; ".join(remarks)} | ({"webgpu_ms": min(times)} if times else {})
+
+
+def _device() -> Any:
+    import onnxruntime_ep_webgpu as plugin
+
+    ort.set_default_logger_severity(_ERRORS_ONLY)
+    for _ in range(2):
+        ort.register_execution_provider_library("webgpu", plugin.get_library_path())
+        for device in ort.get_ep_devices():
+            if device.ep_name == plugin.get_ep_name():
+                return device
+        # The runtime lists no GPU in some virtual machines. The plugin picks the best adapter by itself all the same.
+        ort.unregister_execution_provider_library("webgpu")
+        os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+    raise RuntimeError("the plugin finds no device")
+
+
+def _open(model: Path, sizes: Mapping[str, int], *, capture: bool) -> Any:
+    settings = session_settings(quiet=True)
+    settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    settings.enable_mem_pattern = not capture
+    for name, size in sizes.items():
+        settings.add_free_dimension_override_by_name(name, size)
+    settings.add_provider_for_devices([_device()], {"enableGraphCapture": str(int(capture))})
+    session = ort.InferenceSession(str(model), settings, enable_fallback=False)
+    if "WebGpuExecutionProvider" not in session.get_providers():
+        raise RuntimeError("ONNX Runtime did not create the provider")
+    return session
+
+
+def _named_sizes(model: Path, feeds: Feeds) -> dict[str, int]:
+    import onnx
+
+    inputs = (each for each in onnx.load(model, load_external_data=False).graph.input if each.name in feeds)
+    return {
+        axis.dim_param: size
+        for each in inputs
+        for axis, size in zip(each.type.tensor_type.shape.dim, feeds[each.name].shape, strict=True)
+        if axis.dim_param
+    }
+
+
+def _left_to_cpu(session: Any) -> str:
+    parts = session.get_provider_graph_assignment_info()
+    nodes = [(part.ep_name, node.op_type) for part in parts for node in part.get_nodes()]
+    left = collections.Counter(op for provider, op in nodes if provider == "CPUExecutionProvider")
+    kinds = abridged([f"{count} {op}" for op, count in left.most_common()], 8, ", ")
+    return f"{left.total()} of {len(nodes)} nodes on the CPU ({kinds})" if left else ""
+
+
+def _prepare(model: Path, feeds: Feeds, compared: int, shapes: list[tuple[int, ...]] | None) -> tuple[Run, str]:
+    """Captures if it is given the outputs' shapes: that needs fixed sizes and fixed tensors on the device."""
+    if shapes is None:
+        session = _open(model, {}, capture=False)
+        return lambda: session.run(None, feeds)[compared], _left_to_cpu(session)
+
+    session = _open(model, _named_sizes(model, feeds), capture=True)
+    binding, inputs = session.io_binding(), {}
+    for name, array in feeds.items():
+        inputs[name] = session.create_ortvalue_from_shape_and_type(array.shape, array.dtype.type, "webgpu")
+        binding.bind_ortvalue_input(name, inputs[name])
+    for output, shape in zip(session.get_outputs(), shapes, strict=True):
+        dtype = output.type.removeprefix("tensor(").removesuffix(")")
+        value = session.create_ortvalue_from_shape_and_type(shape, _NUMPY_TYPES.get(dtype, dtype), "webgpu")
+        binding.bind_ortvalue_output(output.name, value)
+
+    def run() -> NDArray[Any]:
+        for name, array in feeds.items():
+            inputs[name].update_inplace(array)
+        session.run_with_iobinding(binding)
+        result: NDArray[Any] = binding.copy_outputs_to_cpu()[compared]
+        return result
+
+    run()  # The first run only captures.
+    return run, _left_to_cpu(session)
