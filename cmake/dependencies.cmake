@@ -1,5 +1,7 @@
 # Defines ortvk_headers (the header-only dependencies) and ortvk_glslang, from ORTVK_PREFIX, the system or conda-forge.
 
+include(${CMAKE_CURRENT_LIST_DIR}/bundle.cmake)
+
 find_package(Threads REQUIRED)
 
 set(header_files
@@ -23,55 +25,70 @@ function(find_headers)
   set(missing_headers ${missing} PARENT_SCOPE)
 endfunction()
 
-# Copies shared libraries out of the prefix, under the names that the loader asks for, and lists the copies in `result`.
-# Where they lie, their own search path would bring in the prefix's libstdc++, which users do not have.
-function(copy_libraries result folder)
-  set(copies "")
-  foreach(name IN LISTS ARGN)
-    set(original ${prefix}/lib/lib${name}.so)
-    execute_process(COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C ${CMAKE_OBJDUMP} -p ${original}
-                    OUTPUT_VARIABLE dump COMMAND_ERROR_IS_FATAL ANY)
-    string(REGEX MATCH "SONAME +([^\n]+)" _ "${dump}")
-    configure_file(${original} ${folder}/${CMAKE_MATCH_1} COPYONLY)
-    list(APPEND copies ${folder}/${CMAKE_MATCH_1})
-  endforeach()
-  set(${result} ${copies} PARENT_SCOPE)
+function(fetch_dependencies)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+  set(groups build)
+  if(ORTVK_TESTS)
+    list(APPEND groups test)
+  endif()
+  execute_process(COMMAND ${Python_EXECUTABLE} -m tools.conda ${prefix} ${groups}
+                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
+
+# Older releases lack cooperative matrices, or keep the SPIR-V generator in a library of its own.
+set(oldest_glslang 15)
 
 set(prefix ${ORTVK_PREFIX})
 if(NOT prefix)
   find_headers()
-  if(NOT missing_headers)
-    # Older releases lack cooperative matrices, or keep the SPIR-V generator in a library of its own.
-    find_package(glslang 15 CONFIG QUIET)
+  find_package(glslang CONFIG QUIET)
+  set(missing ${missing_headers})
+  if(NOT glslang_VERSION VERSION_GREATER_EQUAL oldest_glslang)
+    list(APPEND missing "glslang ${oldest_glslang} or newer")
   endif()
-  if(NOT glslang_FOUND)
+  list(JOIN missing ", " missing)
+  if(missing AND ORTVK_FETCH AND LINUX)
+    message(STATUS "The system lacks ${missing}: fetching the dependencies from conda-forge")
     set(prefix ${PROJECT_BINARY_DIR}/prefix)
-    message(STATUS "The system lacks some dependencies: fetching them from conda-forge")
-    find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
-    set(groups build)
-    if(ORTVK_TESTS)
-      list(APPEND groups test)
-    endif()
-    execute_process(COMMAND ${Python_EXECUTABLE} -m tools.conda ${prefix} ${groups}
-                    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
+    fetch_dependencies()
+  elseif(missing)
+    message(FATAL_ERROR "Not found: ${missing}. Install them, and name their folders in CMAKE_PREFIX_PATH.")
   endif()
 endif()
 
-add_library(ortvk_glslang INTERFACE)
 if(prefix)
-  find_headers(PATHS ${prefix}/include NO_DEFAULT_PATH)
+  find_headers(PATHS ${prefix}/include NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
   if(missing_headers)
     message(FATAL_ERROR "${prefix} lacks ${missing_headers}")
   endif()
-  copy_libraries(glslang_libraries ${package_dir} glslang glslang-default-resource-limits SPIRV-Tools-opt SPIRV-Tools)
-  target_link_libraries(ortvk_glslang INTERFACE ${glslang_libraries})
-  install(PROGRAMS ${glslang_libraries} DESTINATION ${package})
-  install(DIRECTORY ${prefix}/third_party_licenses DESTINATION ${package} OPTIONAL)
-else()
-  target_link_libraries(ortvk_glslang INTERFACE glslang::glslang glslang::glslang-default-resource-limits)
 endif()
-
 add_library(ortvk_headers INTERFACE)
 target_include_directories(ortvk_headers SYSTEM INTERFACE ${include_dirs})
 target_compile_definitions(ortvk_headers INTERFACE XXH_INLINE_ALL=)
+
+add_library(ortvk_glslang INTERFACE)
+if(prefix AND LINUX)
+  # The test programs run with these copies. The plugin is only linked with them, and then redirected.
+  copy_libraries(libraries ${PROJECT_BINARY_DIR}/tests glslang SPIRV-Tools-opt SPIRV-Tools)
+  target_link_libraries(ortvk_glslang INTERFACE ${libraries})
+  if(ORTVK_BUNDLE_LIBSTDCXX)
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so
+                    OUTPUT_VARIABLE libstdcxx OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    list(APPEND libraries ${libstdcxx})
+  endif()
+  bundle_libraries(${libraries})
+  return()
+endif()
+
+# A prefix's libraries are for Linux, so a build for another system takes only its headers.
+if(prefix)
+  find_package(glslang CONFIG QUIET)
+endif()
+if(glslang_VERSION VERSION_GREATER_EQUAL oldest_glslang)
+  target_link_libraries(ortvk_glslang INTERFACE glslang::glslang)
+  set_source_files_properties(src/gpu/glsl.cc PROPERTIES
+    INCLUDE_DIRECTORIES $<TARGET_PROPERTY:glslang::glslang,INTERFACE_INCLUDE_DIRECTORIES>)
+else()
+  message(STATUS "There is no glslang for ${CMAKE_SYSTEM_NAME}: the plugin is compiled, but not linked")
+  set(cannot_link_plugin ON)
+endif()

@@ -13,7 +13,7 @@ function(add_test_program name)
   target_link_libraries(${name} PRIVATE ${ARGN} ortvk_glslang ${gtest_libraries})
   target_link_options(${name} PRIVATE LINKER:--gc-sections)
   set_target_properties(${name} PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${tests_dir} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/../site/${package}")
+    RUNTIME_OUTPUT_DIRECTORY ${tests_dir} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
 endfunction()
 
 # Prints the table of operators for the Python tests, so it is built with the libraries that they load.
@@ -38,6 +38,4 @@ foreach(room IN LISTS rooms)
   endif()
 endforeach()
 
-if(all_cases)
-  add_test_program(ortvk_tests ${all_cases})
-endif()
+add_test_program(ortvk_tests ${all_cases})

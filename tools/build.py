@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from tools.project import BUILD, CORES, LOCAL, PREFIX, PYTHON, ROOT, VENV, DevError, link, locked, log, once, run
 
@@ -12,28 +13,39 @@ SITE = BUILD / "site"
 SCRIPTS = BUILD / "bin"
 UNIT_TESTS = BUILD / "tests" / "ortvk_tests"
 LIBRARIES = ("libraries",)
+CMAKE = VENV / "bin" / "cmake"
 NINJA = VENV / "bin" / "ninja"
+LAUNCHER = shutil.which("ccache") or ""
+
+
+def tool_environment() -> dict[str, str]:
+    """The environment of a build: the pinned tools, and paths that ccache finds alike in every checkout."""
+    return {"CCACHE_BASEDIR": str(ROOT), **os.environ, "PATH": f"{VENV / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+
+
+def local_prefix() -> Path:
+    """The prefix as reached through the checkout, where it has the same relative path in each, as ccache needs."""
+    prefix = LOCAL / "prefix"
+    if prefix.resolve() != PREFIX and (prefix.is_symlink() or not prefix.exists()):
+        link(prefix, PREFIX)
+    return prefix
 
 
 def configure() -> None:
     """Generates the build folder, and links the package's Python files into it."""
-    # Reached through the checkout, a shared prefix has the same relative path in each, so they share ccache's hits.
-    prefix = LOCAL / "prefix"
     options = [
         "-GNinja",
         f"-DCMAKE_MAKE_PROGRAM={NINJA}",
         "-DCMAKE_BUILD_TYPE=Dev",
         "-DCMAKE_CXX_FLAGS_DEV=-O1",
-        f"-DCMAKE_CXX_COMPILER_LAUNCHER={shutil.which('ccache') or ''}",
-        f"-DORTVK_PREFIX={prefix}",
+        f"-DCMAKE_CXX_COMPILER_LAUNCHER={LAUNCHER}",
+        f"-DORTVK_PREFIX={local_prefix()}",
         "-DORTVK_TESTS=ON",
     ]
 
     def generate() -> None:
         log("configuring the build")
-        if prefix.resolve() != PREFIX and (prefix.is_symlink() or not prefix.exists()):
-            link(prefix, PREFIX)
-        run(VENV / "bin" / "cmake", "-S", ROOT, "-B", BUILD, "--fresh", "--log-level=WARNING", *options)
+        run(CMAKE, "-S", ROOT, "-B", BUILD, "--fresh", "--log-level=WARNING", *options)
         SCRIPTS.mkdir(exist_ok=True)
         script = SCRIPTS / "ort-vulkan"
         script.write_text(f'#!/bin/sh\nexec "{PYTHON}" -m {PACKAGE} "$@"\n')
@@ -51,14 +63,13 @@ def configure() -> None:
     once(BUILD, "package", sources, link_sources)
 
 
-def build(*targets: str) -> None:
+def build(*targets: str, folder: Path = BUILD) -> None:
     """Brings the targets up to date, or everything if none is named. Says nothing when there is nothing to do."""
-    environment = {"CCACHE_BASEDIR": str(ROOT), **os.environ}
-    command = [str(NINJA), "-C", str(BUILD), f"-j{CORES}", *targets]
+    command = [str(NINJA), "-C", str(folder), f"-j{CORES}", *targets]
     with (
-        locked(BUILD),
+        locked(folder),
         subprocess.Popen(
-            command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+            command, env=tool_environment(), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
         ) as ninja,
     ):
         for line in ninja.stdout or ():

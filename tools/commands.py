@@ -3,10 +3,11 @@
 Each command first sets up and builds what it needs, under .dev/.
 
   demo                  rank sentences with all-MiniLM-L6-v2 on the provider
-  test [--models]       the C++ tests, pytest and lint; --models adds the tests that need PyTorch or downloads
+  test [--models]       the C++ tests, pytest, the Windows compile and lint; --models adds PyTorch and downloads
   test PYTEST_ARGS      pytest alone
   bench [ARGS]          time models beside PyTorch and the CPU provider (see ./dev bench --help)
-  wheel                 build a release wheel into dist/
+  wheel                 build the manylinux wheel into dist/, and audit it
+  windows [CMAKE_ARGS]  compile for Windows with mingw-w64; given a glslang for it (-Dglslang_DIR=...), link too
   python [ARGS]         Python with the fresh build, the generate extra and the test dependencies
   run PROGRAM [ARGS]    any program in that environment, such as ort-vulkan or .dev/build/tests/ortvk_tests
   build [TARGETS]       everything, or ninja targets such as ortvk_gpu and ortvk_gpu_tests
@@ -23,9 +24,9 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from tools import build, dependencies, lint
+from tools import build, dependencies, lint, wheel, windows
 from tools.environment import environment
-from tools.project import CORES, PREFIX, PYTHON, ROOT, DevError, log, run
+from tools.project import CORES, PYTHON, ROOT, DevError, log
 from tools.validation import ValidationLog
 
 # Each pytest worker holds a Vulkan device, and a software driver has threads of its own.
@@ -46,10 +47,10 @@ class Commands:
         models = ["models"] if "--models" in arguments else []
         pytest = [str(PYTHON), "-m", "pytest", "--require-validation", *arguments]
         if set(arguments) - {"--models"}:
-            self._prepare(*models, targets=build.LIBRARIES)
+            self._prepare("ray", *models, targets=build.LIBRARIES)
             _become(pytest, environment())
 
-        self._prepare("lint", *models, targets=())
+        self._prepare("lint", "ray", *models, targets=())
         variables = environment()
         # The tests run each shader about once, so lavapipe's optimiser would cost more time than it saves.
         variables.setdefault("GALLIVM_PERF", "nopt")
@@ -58,6 +59,7 @@ class Commands:
         results = {
             "C++ tests": _unit_tests_pass(variables),
             "pytest": subprocess.run(pytest, cwd=ROOT, env=variables).returncode == 0,
+            "Windows compile": _compiles_for_windows(),
             "lint": lint.check_sources([]),
         }
         log("; ".join(f"{name} {'passed' if passed else 'FAILED'}" for name, passed in results.items()))
@@ -70,10 +72,12 @@ class Commands:
         _become([str(PYTHON), "-m", "benchmarks", *arguments], variables)
 
     def wheel(self, arguments: list[str]) -> int:
-        dependencies.install()
-        prefix = f"--config-settings=cmake.define.ORTVK_PREFIX={PREFIX}"
-        run(PYTHON, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", ROOT / "dist", prefix, *arguments, ROOT)
-        print(max((ROOT / "dist").glob("*.whl"), key=lambda wheel: wheel.stat().st_mtime))
+        _expect_none(arguments)
+        print(wheel.build_wheel())
+        return 0
+
+    def windows(self, arguments: list[str]) -> int:
+        windows.cross_compile(arguments)
         return 0
 
     def python(self, arguments: list[str]) -> int:
@@ -111,6 +115,20 @@ def _unit_tests_pass(variables: dict[str, str]) -> bool:
     if messages := validation.take():
         print(f"The Vulkan validation layers reported:\n{messages}", flush=True)
     return result.returncode == 0 and not messages
+
+
+def _compiles_for_windows() -> bool:
+    try:
+        windows.cross_compile([])
+    except DevError as error:
+        log(str(error))
+        return False
+    return True
+
+
+def _expect_none(arguments: list[str]) -> None:
+    if arguments:
+        raise DevError(f"unexpected arguments: {' '.join(arguments)}")
 
 
 def _paths(arguments: list[str]) -> list[Path]:

@@ -1,35 +1,41 @@
 """Installs the pinned conda-forge packages without conda: python -m tools.conda PREFIX GROUP..."""
 
 import asyncio
-import json
 import os
 import shutil
 import sys
 from pathlib import Path
 
-from rattler import VirtualPackage, install, solve
+from tools.project import SETTINGS, conda_record
 
-from tools.project import SETTINGS
+try:
+    from rattler import VirtualPackage, install, solve
+except ModuleNotFoundError:
+    sys.exit(f"Fetching from conda-forge needs py-rattler: {sys.executable} -m pip install py-rattler")
+
+GROUPS = SETTINGS["tool"]["dev"]["conda"] | SETTINGS["tool"]["dev"]["compilers"]
 
 
 async def install_groups(prefix: Path, groups: list[str]) -> None:
-    specs = [spec for group in groups for spec in SETTINGS["tool"]["dev"]["conda"][group]]
+    specs = [spec for group in groups for spec in GROUPS[group]]
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
     await install(records, prefix, show_progress=sys.stderr.isatty())
 
 
 def collect_licences(prefix: Path) -> None:
-    """Gathers the licences of what a wheel contains; conda keeps them out of the prefix."""
-    for spec in SETTINGS["tool"]["dev"]["conda"]["build"]:
+    """Gathers the licences of what the plugin contains; conda keeps them out of the prefix."""
+    # Only ONNX Runtime's headers are used, and none of the libraries that it was built from.
+    unused = shutil.ignore_patterns("build-ci")
+    for spec in GROUPS["build"]:
         name = spec.split()[0]
-        record = json.loads(next(prefix.glob(f"conda-meta/{name}-[0-9]*.json")).read_text())
-        licences = Path(record["extracted_package_dir"], "info", "licenses")
-        if licences.is_dir():
-            shutil.copytree(licences, prefix / "third_party_licenses" / name, dirs_exist_ok=True)
+        licences = Path(conda_record(prefix, name)["extracted_package_dir"], "info", "licenses")
+        shutil.copytree(licences, prefix / "third_party_licenses" / name, ignore=unused, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":
-    asyncio.run(install_groups(Path(sys.argv[1]), sys.argv[2:]))
-    collect_licences(Path(sys.argv[1]))
+    prefix, groups = Path(sys.argv[1]), sys.argv[2:]
+    asyncio.run(install_groups(prefix, groups))
+    if "build" in groups:
+        collect_licences(prefix)
     # Rattler's worker threads can crash an interpreter that is shutting down.
     os._exit(0)

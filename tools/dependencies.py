@@ -4,8 +4,9 @@ import importlib.util
 import shutil
 import sys
 from functools import partial
+from pathlib import Path
 
-from tools.project import PREFIX, PYTHON, SETTINGS, VENV, DevError, log, once, run
+from tools.project import HOME, PREFIX, PYTHON, SETTINGS, VENV, DevError, log, once, run
 
 
 def install(*groups: str) -> None:
@@ -15,6 +16,18 @@ def install(*groups: str) -> None:
         requirements = SETTINGS["dependency-groups"][group]
         once(VENV, group, requirements, partial(_pip_install, requirements))
     once(PREFIX, "conda", SETTINGS["tool"]["dev"]["conda"], _conda_install)
+
+
+def compiler(name: str) -> Path:
+    """Installs one of the compilers that pyproject.toml names, and returns its prefix."""
+    prefix = HOME / name
+
+    def fetch() -> None:
+        log(f"installing the {name} compiler from conda-forge")
+        run(PYTHON, "-m", "tools.conda", prefix, name)
+
+    once(prefix, "conda", SETTINGS["tool"]["dev"]["compilers"][name], fetch)
+    return prefix
 
 
 def _create_venv() -> None:

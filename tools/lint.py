@@ -7,6 +7,7 @@ from tools import clang_tidy
 from tools.project import ROOT, VENV, log
 
 BIN = VENV / "bin"
+CPP_SOURCES = ("examples", "src", "tests")
 PYTHON_SOURCES = ("dev", "benchmarks", "examples", "python", "tests", "tools")
 
 
@@ -30,7 +31,8 @@ def check_sources(paths: list[Path]) -> bool:
         "ruff format": _tool("ruff", ["format", "--quiet", "--diff"], python),
         "ruff check": _tool("ruff", ["check", "--quiet"], python),
         "mypy": not python or subprocess.run([BIN / "mypy", "--no-error-summary"], cwd=ROOT).returncode == 0,
-        "clang-tidy": clang_tidy.check(cpp),
+        # An example is a project of its own, so the build has no command for it.
+        "clang-tidy": clang_tidy.check([file for file in cpp if not file.is_relative_to(ROOT / "examples")]),
     }
     failed = [name for name, passed in results.items() if not passed]
     log(f"failed: {', '.join(failed)}" if failed else f"passed: {', '.join(results)}")
@@ -42,7 +44,7 @@ def _files(paths: list[Path]) -> list[Path]:
 
 
 def _cpp_files(paths: list[Path]) -> list[Path]:
-    return [file for file in _files(paths or [ROOT / "src", ROOT / "tests"]) if file.suffix in (".cc", ".h")]
+    return [file for file in _files(paths or [ROOT / name for name in CPP_SOURCES]) if file.suffix in (".cc", ".h")]
 
 
 def _python_files(paths: list[Path]) -> list[Path]:

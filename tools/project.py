@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import shlex
 import subprocess
@@ -66,6 +67,12 @@ def once(folder: Path, step: str, inputs: object, action: Callable[[], None]) ->
             stamp.unlink(missing_ok=True)
             action()
             stamp.write_text(wanted)
+
+
+def conda_record(prefix: Path, package: str) -> dict[str, str]:
+    """What conda keeps about an installed package, such as its `version` and its `extracted_package_dir`."""
+    record: dict[str, str] = json.loads(next(prefix.glob(f"conda-meta/{package}-[0-9]*.json")).read_text())
+    return record
 
 
 def link(path: Path, target: Path) -> None:

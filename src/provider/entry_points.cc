@@ -1,5 +1,7 @@
 // The two functions that ONNX Runtime looks up in a plugin library.
+#include <algorithm>
 #include <memory>
+#include <string>
 
 #include "gpu/device.h"
 #include "ir/error.h"
@@ -15,7 +17,10 @@ OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* 
   *count = 0;
   const OrtApi* api = base->GetApi(ORT_API_VERSION);
   if (api == nullptr) {
-    return base->GetApi(1)->CreateStatus(ORT_FAIL, "the Vulkan provider needs ONNX Runtime 1.26 or newer");
+    // A build against the system's headers needs a runtime as new as they are.
+    const std::string message =
+        ortvk::cat("the Vulkan provider needs ONNX Runtime 1.", std::max(26, ORT_API_VERSION), " or newer");
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, message.c_str());
   }
   ortvk::provider::set_api(*api, base->GetVersionString());
   return ortvk::provider::guarded([&] {

@@ -1,0 +1,26 @@
+# What is installed: the inside of the Python package for pip, otherwise the plugin and a CMake package that finds it.
+
+if(SKBUILD)
+  set(library_dir ${package})
+  set(licence_dir ${package})
+  install(TARGETS onnxruntime_ep_vulkan ort_vulkan_devices LIBRARY DESTINATION ${library_dir})
+else()
+  include(GNUInstallDirs)
+  include(CMakePackageConfigHelpers)
+  set(library_dir ${CMAKE_INSTALL_LIBDIR})
+  set(licence_dir ${CMAKE_INSTALL_DOCDIR})
+  set(config_dir ${library_dir}/cmake/${package})
+  set(version_file ${PROJECT_BINARY_DIR}/generated/${package}-config-version.cmake)
+
+  set_target_properties(onnxruntime_ep_vulkan PROPERTIES EXPORT_NAME plugin)
+  install(TARGETS onnxruntime_ep_vulkan EXPORT plugin LIBRARY DESTINATION ${library_dir})
+  install(EXPORT plugin NAMESPACE ${package}:: FILE ${package}-config.cmake DESTINATION ${config_dir})
+  write_basic_package_version_file(${version_file} COMPATIBILITY AnyNewerVersion)
+  install(FILES ${version_file} DESTINATION ${config_dir})
+  install(FILES LICENSE DESTINATION ${licence_dir})
+endif()
+
+install(PROGRAMS ${bundled_libraries} DESTINATION ${library_dir})
+if(prefix)
+  install(DIRECTORY ${prefix}/third_party_licenses DESTINATION ${licence_dir} OPTIONAL)
+endif()
