@@ -7,10 +7,19 @@ vulkan.register()
 session = ort.InferenceSession("model.onnx", providers=["VulkanExecutionProvider"])
 """
 
-from ._devices import devices
+from ._devices import Device, devices
 from ._genai import genai_config
 from ._library import get_ep_name, get_ep_names, get_library_path
 from ._provider import provider
 from ._registration import register
 
-__all__ = ["devices", "genai_config", "get_ep_name", "get_ep_names", "get_library_path", "provider", "register"]
+__all__ = [
+    "Device",
+    "devices",
+    "genai_config",
+    "get_ep_name",
+    "get_ep_names",
+    "get_library_path",
+    "provider",
+    "register",
+]

@@ -16,14 +16,15 @@ class Device:
     id: int | None
     """The value for the `device_id` option. None if the device is unusable or hidden; see `unusable_reason`."""
     name: str
-    vendor_id: int
-    device_id: int
-    """The PCI device, not the option."""
+    pci_vendor_id: int
+    pci_device_id: int
     type: Literal["discrete", "integrated", "virtual", "software", "accelerator"]
     driver: str
     api_version: str
     uuid: str
+    """In lower case, as nvidia-smi shows it after "GPU-". `provider()` takes it as a `device_id`."""
     pci_address: str
+    """Like 0000:01:00.0, or empty if the driver does not say."""
     memory_bytes: int
     matrices: bool
     """Whether products can run on cooperative matrices."""

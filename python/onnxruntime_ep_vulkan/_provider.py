@@ -30,6 +30,7 @@ def provider(**options: OptionValue | None) -> tuple[str, dict[str, str]]:
     the others are checked when the session is created.
 
     Raises ValueError if no device fits the options, and RuntimeError if the machine has no usable device at all.
+    To fall back to the CPU on such a machine, write the pair by hand.
     """
     given = {key: _to_text(value) for key, value in options.items() if value is not None}
     types = _look_up("device_filter", given.get("device_filter", "any" if "device_id" in given else "gpu"), _FILTERS)

@@ -81,7 +81,7 @@ std::string explain_no_device(const std::vector<Adapter>& adapters) {
   if (adapters.empty()) return "Vulkan lists no device. Install your GPU's Vulkan driver.";
   std::string problem = "No Vulkan device is usable.";
   for (const Adapter& adapter : adapters) problem += cat(' ', adapter.name, ' ', adapter.unusable_reason, '.');
-  return problem;
+  return problem + " If there is a GPU, install or update its Vulkan driver.";
 }
 
 /// Makes every device weaker for the whole process. `names` is a comma-separated list of masks.

@@ -11,8 +11,8 @@ using Json = nlohmann::ordered_json;
 Json describe(const gpu::Adapter& adapter) {
   return {{"id", adapter.id ? Json(*adapter.id) : Json()},
           {"name", adapter.name},
-          {"vendor_id", adapter.vendor_id},
-          {"device_id", adapter.device_id},
+          {"pci_vendor_id", adapter.vendor_id},
+          {"pci_device_id", adapter.device_id},
           {"type", to_string(adapter.type)},
           {"driver", adapter.driver},
           {"api_version", adapter.api_version},

@@ -32,6 +32,9 @@ CONTRIB = "com.microsoft"
 OPSET = 21
 OTHER_OPSETS = {"ai.onnx.ml": 3}
 
+# Whether the runtime gives a claimed If the values that its branches capture.
+PASSES_CAPTURES = tuple(map(int, ort.__version__.split(".")[:2])) >= (1, 30)
+
 # What a load raises, and what a run raises with or without IOBinding. EPFail is absent: Python retries that on the CPU.
 PROVIDER_ERRORS = (ort_errors.Fail, RuntimeError)
 

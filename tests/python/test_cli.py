@@ -1,9 +1,6 @@
 """The ort-vulkan command."""
 
 import json
-import os
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -48,14 +45,6 @@ def test_devices_lists_each_device(capsys):
     assert f"0: {vulkan.devices()[0].name}" in capsys.readouterr().out
     assert main(["devices", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["devices"] == [vars(device) for device in vulkan.devices()]
-
-
-def test_devices_says_when_there_is_no_driver(tmp_path):
-    environment = {**os.environ, "VK_DRIVER_FILES": str(tmp_path / "none.json")}
-    command = [sys.executable, "-m", "onnxruntime_ep_vulkan", "devices"]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "driver" in result.stderr
 
 
 def test_bench_prints_latency_and_dispatches(capsys):

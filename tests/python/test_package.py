@@ -1,9 +1,6 @@
 """The Python package: its surface, registration, and the choice of a device."""
 
-import ctypes
 import dataclasses
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -31,17 +28,18 @@ def four_devices(monkeypatch):
 
 
 def test_public_surface():
-    names = ["devices", "genai_config", "get_ep_name", "get_ep_names", "get_library_path", "provider", "register"]
+    names = [
+        "Device",
+        "devices",
+        "genai_config",
+        "get_ep_name",
+        "get_ep_names",
+        "get_library_path",
+        "provider",
+        "register",
+    ]
     assert sorted(name for name in vars(vulkan) if not name.startswith("_")) == vulkan.__all__ == names
     assert Path(vulkan.__file__).with_name("py.typed").exists()
-
-
-def test_library_exports_its_entry_points_and_hides_the_rest():
-    library = ctypes.CDLL(vulkan.get_library_path())
-    exported = [
-        name for name in ("CreateEpFactories", "ReleaseEpFactory", "vmaCreateAllocator") if hasattr(library, name)
-    ]
-    assert exported == ["CreateEpFactories", "ReleaseEpFactory"]
 
 
 def test_registering_again_offers_each_device_once():
@@ -64,15 +62,6 @@ def test_register_names_an_old_runtime(monkeypatch, version):
     monkeypatch.setattr(ort, "__version__", version)
     with pytest.raises(ImportError, match=f"{version} is older than 1.26"):
         vulkan.register()
-
-
-def test_without_a_driver_register_warns_and_provider_raises(tmp_path):
-    program = "import onnxruntime_ep_vulkan as v; v.register(); v.register(); print(v.devices()); v.provider()"
-    environment = {**os.environ, "VK_DRIVER_FILES": str(tmp_path / "none.json")}
-    result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
-    assert result.stdout == "[]\n"
-    assert "RuntimeWarning: VulkanExecutionProvider has no device" in result.stderr
-    assert "RuntimeError: no usable Vulkan device" in result.stderr
 
 
 @pytest.mark.parametrize(

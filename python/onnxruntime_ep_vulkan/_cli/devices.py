@@ -31,7 +31,7 @@ def _describe(device: _devices.Device) -> str:
         "unusable": device.unusable_reason,
         "driver": f"{device.driver}, Vulkan {device.api_version}",
         "features": ", ".join(name for name, present in features.items() if present),
-        "pci": f"{device.vendor_id:04x}:{device.device_id:04x} {device.pci_address}".strip(),
+        "pci": f"{device.pci_vendor_id:04x}:{device.pci_device_id:04x} {device.pci_address}".strip(),
         "uuid": device.uuid,
     }
     index = "-" if device.id is None else device.id

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from harness import Graph, Session, normal
+from harness import PASSES_CAPTURES, Graph, Session, normal
 
 
 def test_failed_guard_compiles_again_and_both_programs_stay():
@@ -33,6 +33,7 @@ def test_only_the_packed_copy_of_a_weight_stays(options, bytes_each):
     assert session.report()["memory"]["weights"] == weight.size * bytes_each
 
 
+@pytest.mark.skipif(not PASSES_CAPTURES, reason="the runtime keeps an If that captures an input")
 def test_packed_weight_is_rebuilt_for_a_branch_that_reads_it_as_it_was():
     g = Graph(*({"x": normal((6, 45)), "flag": np.array(flag)} for flag in (True, False, True)))
     weight = g.constant(normal((45, 24)))

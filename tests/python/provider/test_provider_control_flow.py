@@ -1,12 +1,12 @@
 """If, which the provider claims whole, and Loop, Scan and sequences, whose bodies it claims."""
 
 import numpy as np
-import onnxruntime as ort
 import pytest
 from provider_models import declined_ops, on_cpu, partition_sizes
 
 from harness import (
     HOST_PROVIDER,
+    PASSES_CAPTURES,
     PROVIDER,
     PROVIDER_ERRORS,
     Graph,
@@ -16,8 +16,6 @@ from harness import (
     normal,
     on_device,
 )
-
-PASSES_CAPTURES = tuple(map(int, ort.__version__.split(".")[:2])) >= (1, 30)
 
 
 def flagged(*flags, shape=(2, 80)):
