@@ -90,6 +90,9 @@ def _parse() -> argparse.Namespace:
     parser.add_argument(
         "--check-barriers", action="store_true", help="require the same bits as with a barrier everywhere"
     )
+    parser.add_argument(
+        "--idle-clocks", action="store_true", help="with --peers but not cuda, let an NVIDIA GPU lower its clocks"
+    )
     parser.add_argument("--export-only", action="store_true", help="write the models and stop; needs no device")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here; stdout gets Markdown")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the float16 latency rows into this SVG file")
@@ -158,7 +161,7 @@ def _run(suites: Mapping[str, Any], compiled: object, arguments: argparse.Namesp
 def main() -> int:
     arguments, began = _parse(), time.monotonic()
     # PyTorch takes seconds to import, which --help and a mistyped argument need not wait for.
-    from benchmarks import bandwidth, held_out, language, latency, shapes, start
+    from benchmarks import bandwidth, cuda_graph, held_out, language, latency, shapes, start
     from benchmarks.applications import published
     from benchmarks.applications import suite as applications
 
@@ -191,6 +194,8 @@ def main() -> int:
         compiled = {row: peer.finish(arguments.seconds) for row, peer in compiling.items()}
     print(f"exporting and compiling took {time.monotonic() - began:.0f} s", file=sys.stderr)
 
+    if not arguments.idle_clocks:
+        cuda_graph.hold_clocks()
     versions = f"ONNX Runtime {ort.__version__}, PyTorch {importlib.metadata.version('torch')}"
     if "webgpu" in arguments.peers:
         versions += f", WebGPU provider {importlib.metadata.version('onnxruntime-ep-webgpu')}"

@@ -19,6 +19,15 @@ def available() -> bool:
     return bool(torch.cuda.is_available())
 
 
+def hold_clocks() -> None:
+    """NVIDIA's driver slows a GPU that is seldom busy, unless a process has a CUDA context on it.
+
+    With one, every provider is timed at the clocks that PyTorch always has.
+    """
+    if available():
+        torch.zeros(1, device="cuda")
+
+
 def _masks_only_when_given() -> Any:
     """Makes transformers take one path in the warm-up and the capture.
 

@@ -46,9 +46,6 @@ Features::Features(const InstanceApi& api, VkPhysicalDevice device)
   }
   if (use(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) {
     link(core, matrix, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
-    if (use(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME)) {
-      link(core, matrix2, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV);
-    }
   }
   api.vkGetPhysicalDeviceFeatures2(device, &core);
 

@@ -28,7 +28,6 @@ struct Features {
   VkPhysicalDeviceMaintenance4Features maintenance4{};
   VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product{};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{};
-  VkPhysicalDeviceCooperativeMatrix2FeaturesNV matrix2{};
 };
 
 /// Gives a structure its type and puts it in the chain that starts at `head`.

@@ -1,42 +1,79 @@
 #include "gpu/host_copy.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstring>
 #include <system_error>
-#include <thread>
-#include <vector>
+#include <utility>
 
 namespace ortvk::gpu {
 namespace {
 
-/// Starting a thread takes about as long as copying a quarter of this.
-constexpr int64_t kBytesPerThread = 1 << 20;
-constexpr int64_t kPieceBytes = 128 << 10;
-constexpr int64_t kMostThreads = 8;
+/// A smaller copy is over before a helper has woken.
+constexpr int64_t kLeastSharedBytes = 1 << 20;
+constexpr int64_t kPieceBytes = 64 << 10;
+constexpr unsigned kMostThreads = 8;
 
 }  // namespace
 
-void copy_on_host(void* to, const void* from, int64_t bytes) {
-  static const int64_t kThreads = std::min<int64_t>(std::thread::hardware_concurrency() / 2, kMostThreads);
-  // Pieces go to whoever is free, so a thread that starts late, or not at all, holds nobody up.
-  std::atomic<int64_t> next = 0;
-  const auto work = [&] {
-    for (int64_t at = next.fetch_add(kPieceBytes); at < bytes; at = next.fetch_add(kPieceBytes)) {
-      const auto length = static_cast<size_t>(std::min(kPieceBytes, bytes - at));
-      std::memcpy(static_cast<std::byte*>(to) + at, static_cast<const std::byte*>(from) + at, length);
-    }
-  };
-  std::vector<std::jthread> helpers;
-  for (int64_t count = std::min(bytes / kBytesPerThread, kThreads); count > 1; --count) {
-    try {
-      helpers.emplace_back(work);
-    } catch (const std::system_error&) {
-      break;
+/// Pieces go to whoever is free, so a helper that wakes late, or not at all, holds nobody up.
+struct HostCopier::Job {
+  std::byte* to = nullptr;
+  const std::byte* from = nullptr;
+  int64_t bytes = 0;
+  std::atomic<int64_t> taken = 0;
+  std::atomic<int64_t> copied = 0;
+
+  void work() {
+    for (int64_t at = taken.fetch_add(kPieceBytes); at < bytes; at = taken.fetch_add(kPieceBytes)) {
+      const int64_t length = std::min(kPieceBytes, bytes - at);
+      std::memcpy(to + at, from + at, static_cast<size_t>(length));
+      copied += length;
     }
   }
-  work();
+};
+
+HostCopier::~HostCopier() {
+  if (!helpers_.empty()) offer(nullptr);
+}
+
+void HostCopier::copy(void* to, const void* from, int64_t bytes) {
+  if (bytes < kLeastSharedBytes) {
+    std::memcpy(to, from, static_cast<size_t>(bytes));
+    return;
+  }
+  const auto job = std::make_shared<Job>();
+  job->to = static_cast<std::byte*>(to);
+  job->from = static_cast<const std::byte*>(from);
+  job->bytes = bytes;
+  offer(job);
+  job->work();
+  while (job->copied < bytes) std::this_thread::yield();
+}
+
+void HostCopier::offer(std::shared_ptr<Job> job) {
+  static const size_t kThreads = std::min(std::thread::hardware_concurrency() / 2, kMostThreads);
+  const std::scoped_lock lock(mutex_);
+  job_ = std::move(job);
+  ++offers_;
+  offers_.notify_all();
+  try {
+    while (job_ != nullptr && helpers_.size() + 1 < kThreads) helpers_.emplace_back([this] { help(); });
+  } catch (const std::system_error&) {
+    return;  // The caller can copy alone.
+  }
+}
+
+void HostCopier::help() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<Job> job = job_;
+    const int seen = offers_;
+    lock.unlock();
+    if (job == nullptr) return;
+    job->work();
+    offers_.wait(seen);
+  }
 }
 
 }  // namespace ortvk::gpu

@@ -1,11 +1,37 @@
-// Copies between the caller's memory and staging memory.
+// Copies between the caller's memory and memory that the device can reach.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
 
 namespace ortvk::gpu {
 
-/// Like `memcpy`. One core moves far less than the bus does, so a large copy is shared among a few threads.
-void copy_on_host(void* to, const void* from, int64_t bytes);
+/// One core moves far less than the bus does, so a large copy is shared among a few threads. They start with the first
+/// such copy and sleep between copies, since starting them anew would take as long as the copy. Thread-safe.
+class HostCopier {
+ public:
+  HostCopier() = default;
+  HostCopier(const HostCopier&) = delete;
+  HostCopier& operator=(const HostCopier&) = delete;
+  ~HostCopier();
+
+  /// Like `memcpy`.
+  void copy(void* to, const void* from, int64_t bytes);
+
+ private:
+  struct Job;
+
+  void offer(std::shared_ptr<Job> job);
+  void help();
+
+  std::mutex mutex_;
+  std::shared_ptr<Job> job_;  ///< The latest. None ends the helpers.
+  std::atomic<int> offers_ = 0;
+  std::vector<std::jthread> helpers_;
+};
 
 }  // namespace ortvk::gpu

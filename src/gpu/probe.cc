@@ -114,10 +114,6 @@ void read_features(const Features& f, Snapshot& s) {
   s.memory_model = all(f.v12.vulkanMemoryModel);
   s.subgroup_extended_types = all(f.v12.shaderSubgroupExtendedTypes);
   s.full_subgroups = all(f.size_control.computeFullSubgroups);
-  s.matrix2 = all(f.matrix2.cooperativeMatrixWorkgroupScope, f.matrix2.cooperativeMatrixFlexibleDimensions,
-                  f.matrix2.cooperativeMatrixReductions, f.matrix2.cooperativeMatrixConversions,
-                  f.matrix2.cooperativeMatrixPerElementOperations, f.matrix2.cooperativeMatrixTensorAddressing,
-                  f.matrix2.cooperativeMatrixBlockLoads);
 }
 
 void read_properties(const InstanceApi& api, VkPhysicalDevice device, const Features& f, Snapshot& s) {

@@ -17,8 +17,6 @@ namespace {
 constexpr int64_t kChunkBytes = 16 << 20;
 /// Staging memory that one submission of a download fills.
 constexpr int64_t kMaxDownloadBytes = 64 << 20;
-/// Past this, the copy engine crosses the bus faster than the host's own stores.
-constexpr int64_t kMaxDirectBytes = 4 << 20;
 
 void validate(const Slice& slice) {
   if (slice.size == 0) return;
@@ -36,7 +34,10 @@ Slice part(const Slice& slice, int64_t offset, int64_t size) {
 }  // namespace
 
 Queue::Queue(std::shared_ptr<Context> context, Memory& memory)
-    : context_(std::move(context)), memory_(memory), timeline_(std::make_unique<Timeline>(context_)) {}
+    : context_(std::move(context)),
+      memory_(memory),
+      copier_(std::make_unique<HostCopier>()),
+      timeline_(std::make_unique<Timeline>(context_)) {}
 
 Queue::~Queue() = default;
 
@@ -44,9 +45,8 @@ Ticket Queue::upload(const Slice& to, const void* from) {
   validate(to);
   if (to.size == 0) return latest();
   if (from == nullptr) fail("An upload of ", to.size, " bytes has no source.");
-  const bool quick = context_->adapter.traits.unified_memory || to.size <= kMaxDirectBytes;
-  if (quick && to.buffer->mapped() != nullptr && timeline_->idle(*to.buffer)) {
-    copy_on_host(to.buffer->mapped() + to.offset, from, to.size);
+  if (to.buffer->mapped() != nullptr && timeline_->idle(*to.buffer)) {
+    copier_->copy(to.buffer->mapped() + to.offset, from, to.size);
     return latest();
   }
   Ticket ticket = 0;
@@ -58,7 +58,7 @@ Ticket Queue::upload(const Slice& to, const void* from) {
 
 Ticket Queue::stage(const Slice& to, const std::byte* from) {
   const Slice staging = whole(memory_.allocate(to.size, Placement::kUpload));
-  copy_on_host(staging.buffer->mapped(), from, to.size);
+  copier_->copy(staging.buffer->mapped(), from, to.size);
   Ticket ticket = 0;
   Ticket backlog = 0;
   {
@@ -140,7 +140,7 @@ void Queue::download(std::span<const Download> downloads, bool spin) {
     }
     wait(latest(), spin);
     for (const Chunk& chunk : chunks) {
-      copy_on_host(chunk.to, chunk.staging.buffer->mapped(), chunk.staging.size);
+      copier_->copy(chunk.to, chunk.staging.buffer->mapped(), chunk.staging.size);
     }
     chunks.clear();
     staged = 0;

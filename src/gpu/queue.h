@@ -13,6 +13,7 @@
 namespace ortvk::gpu {
 
 class Context;
+class HostCopier;
 class Memory;
 class Timeline;
 
@@ -65,6 +66,7 @@ class Queue {
 
   std::shared_ptr<Context> context_;
   Memory& memory_;
+  std::unique_ptr<HostCopier> copier_;
   std::unique_ptr<Timeline> timeline_;
 };
 

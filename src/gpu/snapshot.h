@@ -60,7 +60,6 @@ struct Snapshot {
   int max_subgroups = 0;  ///< In a workgroup of a pipeline that chooses its size.
 
   std::vector<MatrixShape> matrices;  ///< KHR, subgroup scope, float16 x float16 + float32.
-  bool matrix2 = false;
 
   int max_invocations = 0;
   int shared_bytes = 0;

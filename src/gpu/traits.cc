@@ -12,9 +12,15 @@ namespace {
 constexpr int kPreferredSubgroupSize = 32;
 constexpr MatrixShape kPreferredMatrix{16, 16, 16};
 
+void forget_matrix_order(Traits& traits) { traits.matrix_order = MatrixOrder::kUnknown; }
+
+void emulate_quads(Traits& traits) {
+  if (traits.matrix) traits.matrix_order = MatrixOrder::kEmulatedQuads;
+}
+
 void drop_matrices(Traits& traits) {
   traits.matrix.reset();
-  traits.matrix2 = false;
+  forget_matrix_order(traits);
 }
 
 void drop_subgroups(Traits& traits) {
@@ -53,7 +59,8 @@ constexpr std::array kMasks{
     Mask{"no_matrices", drop_matrices},    Mask{"no_subgroups", drop_subgroups},
     Mask{"no_float16", drop_float16},      Mask{"no_float64", [](Traits& traits) { traits.float64 = false; }},
     Mask{"minimum_limits", lower_limits},  Mask{"compute_only", fuse_basic},
-    Mask{"no_mapped_memory", hide_memory}, Mask{"short_submissions", shorten_submissions},
+    Mask{"no_mapped_memory", hide_memory}, Mask{"no_matrix_order", forget_matrix_order},
+    Mask{"emulated_quads", emulate_quads}, Mask{"short_submissions", shorten_submissions},
 };
 
 bool amd_driver_before_rdna3(const Snapshot& s) {
@@ -135,7 +142,8 @@ Traits traits_of(const Snapshot& snapshot) {
 
   if (traits.subgroup_size != 0 && traits.float16 && snapshot.memory_model) {
     traits.matrix = matrix_shape(snapshot);
-    traits.matrix2 = traits.matrix.has_value() && snapshot.matrix2;
+    const bool may_have_quads = traits.matrix == kPreferredMatrix && traits.subgroup_size == kPreferredSubgroupSize;
+    if (may_have_quads && snapshot.vendor_id == kVendorNvidia) traits.matrix_order = MatrixOrder::kQuads;
   }
 
   traits.unified_memory = snapshot.type == DeviceType::kIntegrated || snapshot.type == DeviceType::kSoftware;

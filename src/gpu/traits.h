@@ -22,6 +22,13 @@ struct MatrixShape {
   bool operator==(const MatrixShape&) const = default;
 };
 
+/// Which thread holds which element of a cooperative matrix. Vulkan does not say.
+enum class MatrixOrder : uint8_t {
+  kUnknown,
+  kQuads,          ///< As kernels/glsl/quads.glsl describes. The runtime confirms it on the device before use.
+  kEmulatedQuads,  ///< The same through shared memory, to test the kernels that need it on other devices.
+};
+
 /// The defaults are what Vulkan guarantees.
 struct Traits {
   /// The size that pipelines may require, with full subgroups. 0 if it cannot be fixed, or if subgroup arithmetic and
@@ -41,8 +48,8 @@ struct Traits {
   bool rounds_half_to_even = false;   ///< A shader may ask for RoundingModeRTE on 16 bits.
 
   std::optional<MatrixShape> matrix;  ///< KHR, subgroup scope, f16 x f16 + f32. Needs the Vulkan memory model.
-  bool matrix2 = false;               ///< NV2, with workgroup scope, flexible dimensions and tensor addressing.
-  bool matrix_attention = true;       ///< False where the driver miscompiles attention on KHR matrices.
+  MatrixOrder matrix_order = MatrixOrder::kUnknown;
+  bool matrix_attention = true;  ///< False where the driver miscompiles attention on KHR matrices.
 
   bool unified_memory = false;       ///< The device works in the host's own memory.
   bool mappable_memory = false;      ///< The host can write to all of the device's memory.
@@ -50,6 +57,8 @@ struct Traits {
 
   bool unrolls_loops = true;  ///< False for software drivers, where unrolled shaders take seconds to compile.
 
+  /// For tests and tuning: kernels that have tiles take this one of their variants, counting round, and not the best.
+  std::optional<int> variant;
   Fusion fusion = Fusion::kAll;
   double flops_per_submission = 1e9;  ///< Work that stays well under the system's watchdog.
   int timeout_seconds = 60;           ///< How long one submission may take before a wait gives up.

@@ -97,6 +97,11 @@ std::string Body::spell(const Expr& expr) {
   if (expr.op() == Op::kCast && is_varying_index(expr.operand(0))) {
     return glsl_cast(emit(expr.operand(0)->sizes.front()), DType::kI32, expr->target);
   }
+  for (size_t side = 0; side < 2 && expr.op() == Op::kAdd && expr.type() == DType::kF32; ++side) {
+    if (expr.operand(side).op() == Op::kErf && expr.operand(1 - side).is(1)) {
+      return cat("one_plus_erf(", emit(expr.operand(side).operand(0)), ")");
+    }
+  }
   std::vector<std::string> operands;
   for (const Expr& operand : expr->operands) operands.push_back(emit(operand));
   if (expr.op() != Op::kRequire) return glsl_operation(expr, operands);

@@ -48,10 +48,22 @@ Body::Access Body::access_of(const Run& run, int64_t offset) const {
 std::string Body::address_of(const Run& run, const Access& access, bool written) {
   const DType type = shader_.storage_of(run.buffer).type;
   shader_.note_type(type);
+  const int64_t access_bits = access.width * bits(type);
+  const int64_t lowest = ir::floor_divide(run.elements.begin()->first, access.width) * access.width;
+  // A 32-bit index might wrap, so only distances from a 64-bit address become part of the instruction.
+  if (run.active.is(1) && access_bits >= 8 && run.elements.rbegin()->first >= lowest + access.width) {
+    const ir::Hash key = (run.base + lowest).hash().add(run.buffer).add(access.width).add(written);
+    if (!names_.contains(key)) {
+      const std::string first = emit((run.base + lowest) / access.width);
+      declare(key, "uint64_t",
+              cat(shader_.buffer(run.buffer, written), " + uint64_t(uint(", first, ")) * ", access_bits / 8));
+    }
+    return cat(access_bits, "(", names_.at(key), ", ", (access.first - lowest) / access.width);
+  }
   std::string index = emit((run.base + access.first) / access.width);
   // lavapipe performs a load whose address is the same in all lanes even in a branch that none of them takes.
   if (!written && !run.active.is(1)) index = cat(emit(run.active), " ? ", index, " : 0");
-  return cat(access.width * bits(type), "(", shader_.buffer(run.buffer, written), ", ", index);
+  return cat(access_bits, "(", shader_.buffer(run.buffer, written), ", ", index);
 }
 
 std::string Body::raw_load(const Run& run, const Access& access) {

@@ -45,6 +45,7 @@ void ShaderBuilder::use_matrices() {
   define("MATRIX_M", matrix.m);
   define("MATRIX_N", matrix.n);
   define("MATRIX_K", matrix.k);
+  define("EMULATED_QUADS", target_.traits.matrix_order == gpu::MatrixOrder::kEmulatedQuads);
 }
 
 std::string ShaderBuilder::buffer(ir::ValueId value, bool written) {

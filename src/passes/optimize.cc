@@ -10,7 +10,7 @@ void optimize(ir::Graph& graph, const Settings& settings) {
   fuse(graph, settings);
   place_outputs(graph);
   choose_precision(graph, settings);
-  pack_weights(graph);
+  pack_weights(graph, settings);
   join_projections(graph, settings);
 }
 

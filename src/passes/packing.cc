@@ -4,6 +4,7 @@
 
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "ir/streaming.h"
 #include "passes/inlining.h"
 #include "passes/passes.h"
 
@@ -20,6 +21,8 @@ namespace {
 
 /// Rows of packed weights are padded to this many elements, the widest load of float16.
 constexpr int64_t kRowAlignment = 8;
+/// The terms of one line that a direct product loads at once. Two lines of them fill a cache line.
+constexpr int64_t kPairedTerms = 32;
 
 /// The axes of a product that a weight's load runs over.
 struct WeightAxes {
@@ -71,10 +74,11 @@ std::optional<Index> invert(const ir::Graph& graph, const Expr& load, const Shap
 }
 
 /// Packs as [lines, depth], so that a tile or a single row reads along the sum. Where the lanes of a thin product run
-/// along a batch axis, as in a depthwise convolution, it is [depth, lines] instead.
+/// along a batch axis, as in a depthwise convolution, it is [depth, lines] instead. For direct products, neighbouring
+/// lines take turns, unless a projection may have to stream them.
 class Packer {
  public:
-  Packer(ir::Graph& graph, Node& node, WeightAxes axes)
+  Packer(ir::Graph& graph, Node& node, WeightAxes axes, const Settings& settings)
       : graph_(graph),
         node_(node),
         product_(std::get<ir::Product>(node.op)),
@@ -84,16 +88,19 @@ class Packer {
     depth_first_ = is_thin(roles, node.shape) && !roles.batch.empty();
     depth_ = ir::product(product_.extents);
     padded_depth_ = depth_first_ || depth_ < kRowAlignment ? depth_ : round_up(depth_, kRowAlignment);
+    paired_ = settings.paired_weights && product_.half && !is_thin(roles, node.shape) && !may_be_projected(roles) &&
+              is_multiple(padded_depth_, kPairedTerms) && is_multiple(lines(), 2);
   }
 
   void pack(Expr& weight, Expr& other) {
     const Expr load = weight;
     const Node& source = graph_[load->id];
     const Shape line_extents = ir::permuted(domain_, axes_.lines);
-    const Shape shape = arranged(ir::product(line_extents), padded_depth_);
+    const Shape shape =
+        paired_ ? Shape{lines() / 2, padded_depth_ / kPairedTerms, 2, kPairedTerms} : arranged(lines(), padded_depth_);
     const Index own = ir::axes_over(shape);
-    const Size& line = own[depth_first_ ? 1 : 0];
-    const Size& depth = own[depth_first_ ? 0 : 1];
+    const Size line = paired_ ? own[0] * 2 + own[2] : own[depth_first_ ? 1 : 0];
+    const Size depth = paired_ ? own[1] * kPairedTerms + own[3] : own[depth_first_ ? 0 : 1];
     Index index = ir::joined(Index(node_.shape.size()), ir::unflatten(depth, product_.extents));
     const Index line_index = ir::unflatten(line, line_extents);
     for (size_t i = 0; i < axes_.lines.size(); ++i) index[axes_.lines[i]] = line_index[i];
@@ -114,7 +121,16 @@ class Packer {
   }
 
  private:
+  [[nodiscard]] Size lines() const { return ir::product(ir::permuted(domain_, axes_.lines)); }
+
+  [[nodiscard]] bool may_be_projected(const ir::ProductAxes& roles) const {
+    int64_t fewest_rows = 1;
+    for (const size_t axis : roles.rows) fewest_rows *= domain_[axis].is_constant() ? domain_[axis].offset() : 1;
+    return product_.extents.size() == 1 && fewest_rows <= ir::kMostProjectedRows;
+  }
+
   [[nodiscard]] Shape arranged(const Size& line, const Size& depth) const {
+    if (paired_) return {line / 2, depth / kPairedTerms, line % 2, depth % kPairedTerms};
     return depth_first_ ? Shape{depth, line} : Shape{line, depth};
   }
 
@@ -132,7 +148,7 @@ class Packer {
     const Index outer = ir::axes_over(node_.shape);
     other = ir::when(below(depth, depth_),
                      ir::substitute(other, ir::joined(outer, ir::unflatten(depth, product_.extents))));
-    weight = graph_.load(packed, {gathered(outer, axes_.lines), depth});
+    weight = graph_.load(packed, arranged(gathered(outer, axes_.lines), depth));
     product_.extents = {padded_depth_};
   }
 
@@ -144,19 +160,20 @@ class Packer {
   Size depth_;
   Size padded_depth_;
   bool depth_first_ = false;
+  bool paired_ = false;
 };
 
 }  // namespace
 
-void pack_weights(ir::Graph& graph) {
+void pack_weights(ir::Graph& graph, const Settings& settings) {
   for (const ValueId value : graph.order()) {
     Node& node = graph[value];
     auto* product = std::get_if<ir::Product>(&node.op);
     if (product == nullptr) continue;
     if (auto axes = find_weight(graph, node, product->b)) {
-      Packer(graph, node, std::move(*axes)).pack(product->b, product->a);
+      Packer(graph, node, std::move(*axes), settings).pack(product->b, product->a);
     } else if ((axes = find_weight(graph, node, product->a))) {
-      Packer(graph, node, std::move(*axes)).pack(product->a, product->b);
+      Packer(graph, node, std::move(*axes), settings).pack(product->a, product->b);
     }
   }
 }

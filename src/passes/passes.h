@@ -11,6 +11,7 @@ namespace ortvk::passes {
 struct Settings {
   gpu::Fusion fusion = gpu::Fusion::kAll;
   bool half_products = false;    ///< Whether float32 products may round their operands to float16.
+  bool paired_weights = false;   ///< Whether float16 products load their weights straight into matrices.
   int64_t widest_attention = 0;  ///< The most features that the attention kernel takes on this device.
 };
 
@@ -37,7 +38,7 @@ void fuse(ir::Graph& graph, const Settings& settings);
 void choose_precision(ir::Graph& graph, const Settings& settings);
 
 /// Gives each product's weights the one layout that its kernels read.
-void pack_weights(ir::Graph& graph);
+void pack_weights(ir::Graph& graph, const Settings& settings);
 
 /// Joins a product of a few rows with the norm before it, and with the other half of a gated unit.
 void join_projections(ir::Graph& graph, const Settings& settings);

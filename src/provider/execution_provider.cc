@@ -10,6 +10,7 @@
 #include "provider/graph_import.h"
 #include "provider/graph_view.h"
 #include "provider/options.h"
+#include "runtime/confirmed_traits.h"
 #include "runtime/executable.h"
 #include "runtime/run_scope.h"
 
@@ -103,6 +104,7 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const std:
   set_callbacks();
   try {
     options_ = parse_options(config, name_, gpu::adapters().adapters, device_id);
+    runtime::confirm_traits(*device_, options_);
     apply_debug_options(device_id);
     memory_ = std::make_shared<runtime::SessionMemory>(device_, options_.memory_limit);
     report_ = std::make_shared<runtime::Report>(options_.report_path, device_, device_id);

@@ -114,11 +114,13 @@ void parse_debug_word(const std::string& word, runtime::Options& options) {
     options.debug.drop_barrier = Value{"debug=drop_barrier", std::string_view(word).substr(equals + 1)}.at_least(0);
   } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "shorten") {
     options.debug.shorten = Value{"debug=shorten", std::string_view(word).substr(equals + 1)}.at_least(0);
+  } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "variant") {
+    options.traits.variant = Value{"debug=variant", std::string_view(word).substr(equals + 1)}.at_least(0);
   } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "fault") {
     options.debug.fault = parse_fault(std::string_view(word).substr(equals + 1));
   } else if (!gpu::mask(options.traits, word)) {
     Value{"debug", word}.reject(cat("a comma-separated list of ", join(kSwitches, &Switch::first),
-                                    ", drop_barrier=N, shorten=N, fault=KIND:FIRST[:TIMES], ",
+                                    ", drop_barrier=N, shorten=N, variant=N, fault=KIND:FIRST[:TIMES], ",
                                     join(gpu::mask_names(), std::identity())));
   }
 }

@@ -36,8 +36,9 @@ Program::Program(const Context& context, const ops::Model& model, const ops::Ent
     ir::Trace trace;
     segment_ = ops::lower_segment(model, entry, environment);
     graph = std::exchange(segment_.graph, {});
-    passes::optimize(graph, {options.traits.fusion, options.half_precision && options.traits.matrix.has_value(),
-                             kernels::widest_attention(options.traits)});
+    passes::optimize(
+        graph, {options.traits.fusion, options.half_precision && options.traits.matrix.has_value(),
+                options.traits.matrix_order != gpu::MatrixOrder::kUnknown, kernels::widest_attention(options.traits)});
     guards_ = trace.guards();
     first_symbols_.assign(trace.values().symbols().begin(), trace.values().symbols().end());
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "ir/error.h"
@@ -14,6 +15,8 @@ namespace {
 
 constexpr int kPortableThreads = 128;
 constexpr int kPortableLanes = 16;
+/// So few steps are not worth a longer shader.
+constexpr int64_t kFewKeys = 256;
 
 struct Tiling {
   bool on_matrices = false;
@@ -22,12 +25,30 @@ struct Tiling {
   int64_t keys = 0;
   int64_t key_depth = 0;  ///< The features, with their padding.
   int64_t value_depth = 0;
+  bool direct = false;  ///< Whether the scores stay in registers.
 
   [[nodiscard]] int64_t width() const { return on_matrices ? 8 : 4; }
   [[nodiscard]] int64_t score_width() const { return on_matrices ? 8 : 1; }
 };
 
 int64_t padded(int64_t extent, int64_t multiple) { return round_up(Size(extent), multiple).offset(); }
+
+/// For few keys, for many keys, and for many queries too, as far as they fit.
+std::vector<Tiling> direct_tilings(const gpu::Traits& traits, int64_t features, int64_t value_features) {
+  std::vector<Tiling> tilings;
+  if (traits.matrix_order == gpu::MatrixOrder::kUnknown || !traits.matrix_attention) return tilings;
+  // Many queries share a tile's keys in one team while their totals fit its registers, and else in more teams.
+  const int large_threads = features + value_features <= 96 ? 128 : 256;
+  for (const auto& [threads, queries, keys] : {std::array{128, 64, 32}, {128, 64, 64}, {large_threads, 128, 64}}) {
+    if (!tilings.empty() && features + value_features > 256) break;
+    const Tiling tiling{true, threads, queries, keys, padded(features, 16), padded(value_features, 16), true};
+    const int64_t halves =
+        std::max(keys * (tiling.key_depth + tiling.value_depth + 16), queries * (tiling.key_depth + 8));
+    const int emulation_bytes = traits.matrix_order == gpu::MatrixOrder::kEmulatedQuads ? threads * 32 : 0;
+    if (halves * 2 + emulation_bytes <= traits.shared_bytes) tilings.push_back(tiling);
+  }
+  return tilings;
+}
 
 std::optional<Tiling> matrix_tiling(const gpu::Traits& traits, int64_t features, int64_t value_features) {
   constexpr int kSubgroups = 4;
@@ -64,49 +85,64 @@ class AttentionKernel final : public Kernel {
   explicit AttentionKernel(const Target& target) : target_(target), bodies_(target) {
     const ir::Attention& attention = bodies_.attention();
     const int64_t value_features = bodies_.value_features();
+    if (attention.half) tilings_ = direct_tilings(target.traits, attention.features, value_features);
+    if (!tilings_.empty()) return;
     auto tiling = attention.half ? matrix_tiling(target.traits, attention.features, value_features) : std::nullopt;
     if (!tiling) tiling = portable_tiling(target.traits, attention.features, value_features);
     if (!tiling) fail("internal error: an attention is too wide for the device");
-    tiling_ = *tiling;
+    tilings_.push_back(*tiling);
   }
 
-  [[nodiscard]] int choose(ir::Evaluator& sizes) const override { return choose_key_parts(target_, sizes); }
+  /// The number of parts that share the keys, or else a tiling's number, negated.
+  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
+    if (const int key_parts = choose_key_parts(target_, sizes)) return key_parts;
+    const int count = static_cast<int>(tilings_.size());
+    if (const auto variant = target_.traits.variant) return -(*variant % count);
+    if (sizes.evaluate(bodies_.attention().keys) <= kFewKeys) return 0;
+    const int64_t large_tiles =
+        sizes.evaluate(bodies_.batches() * ceil_div(bodies_.queries(), tilings_.back().queries));
+    return -std::min(large_tiles * 2 >= int64_t{3} * target_.traits.compute_units ? 2 : 1, count - 1);
+  }
 
-  [[nodiscard]] Variant build(int key_parts) const override {
-    if (key_parts > 0) return build_split_attention(target_, key_parts);
-    ShaderBuilder shader(target_, tiling_.on_matrices ? "attention_khr.comp" : "attention_portable.comp",
-                         tiling_.threads);
-    if (tiling_.on_matrices) {
+  [[nodiscard]] Variant build(int choice) const override {
+    if (choice > 0) return build_split_attention(target_, choice);
+    const Tiling& tiling = tilings_.at(static_cast<size_t>(-choice));
+    const char* tier = tiling.direct ? "direct" : (tiling.on_matrices ? "khr" : "portable");
+    ShaderBuilder shader(target_, cat("attention_", tier, ".comp"), tiling.threads);
+    if (tiling.on_matrices) {
       shader.use_matrices();
+      shader.define("MATRICES_DOWN", tiling.queries * 2 / tiling.threads);
     } else {
       shader.use_subgroups();
       shader.define("LANES", kPortableLanes);
-      shader.define("OWN_QUERIES", tiling_.queries * kPortableLanes / kPortableThreads);
+      shader.define("OWN_QUERIES", tiling.queries * kPortableLanes / kPortableThreads);
     }
-    shader.define("TILE_KEYS", tiling_.keys);
-    shader.define("KEY_DEPTH", tiling_.key_depth);
-    shader.define("VALUE_DEPTH", tiling_.value_depth);
+    shader.define("TILE_KEYS", tiling.keys);
+    shader.define("KEY_DEPTH", tiling.key_depth);
+    shader.define("VALUE_DEPTH", tiling.value_depth);
     const ir::Attention& attention = bodies_.attention();
+    shader.define("WHOLE_KEY_TILES", !attention.end_key.defined() && is_multiple(attention.keys, tiling.keys));
     const auto write_load = [&](const char* name, const Expr& operand, const Size& lines, int64_t features,
                                 int64_t depth) {
-      bodies_.write_load(shader, name, {operand, lines, features, depth, tiling_.width(), tiling_.on_matrices});
+      bodies_.write_load(shader, name, {operand, lines, features, depth, tiling.width(), tiling.on_matrices});
     };
-    bodies_.write_place(shader, tiling_.queries);
-    write_load("query", attention.query, bodies_.queries(), attention.features, tiling_.key_depth);
-    write_load("key", attention.key, attention.keys, attention.features, tiling_.key_depth);
-    write_load("value", attention.value, attention.keys, bodies_.value_features(), tiling_.value_depth);
-    bodies_.write_score(shader, tiling_.score_width());
-    bodies_.write_store(shader, tiling_.width());
+    bodies_.write_place(shader, tiling.queries);
+    write_load("query", attention.query, bodies_.queries(), attention.features, tiling.key_depth);
+    write_load("key", attention.key, attention.keys, attention.features, tiling.key_depth);
+    write_load("value", attention.value, attention.keys, bodies_.value_features(), tiling.value_depth);
+    bodies_.write_score(shader, tiling.score_width());
+    bodies_.write_store(shader, tiling.direct ? 4 : tiling.width());
 
-    const Size groups = bodies_.batches() * ceil_div(bodies_.queries(), tiling_.queries);
-    const char* name = tiling_.on_matrices ? "attention.khr " : "attention.portable ";
-    return {{shader.finish(cat(name, tiling_.queries, "x", tiling_.keys), groups, bodies_.flops())}};
+    const Size groups = bodies_.batches() * ceil_div(bodies_.queries(), tiling.queries);
+    const char* name = tiling.on_matrices ? "attention.khr " : "attention.portable ";
+    return {{shader.finish(cat(name, tiling.queries, "x", tiling.keys, tiling.direct ? " direct" : ""), groups,
+                           bodies_.flops())}};
   }
 
  private:
   Target target_;
   AttentionBodies bodies_;
-  Tiling tiling_;
+  std::vector<Tiling> tilings_;
 };
 
 }  // namespace

@@ -23,7 +23,9 @@ OPERAND load_value(int line, int vector) {
 
 // Keys past the end repeat the last one and get no weight. A cache may hold anything there, even NaN.
 OPERAND query_at(int line, int vector) { return load_query(query_of(line), vector); }
-OPERAND key_at(int key, int vector) { return load_key(min(key, end_key - 1), vector); }
-OPERAND value_at(int key, int vector) { return key < end_key ? load_value(key, vector) : OPERAND(0); }
+OPERAND key_at(int key, int vector) { return load_key(WHOLE_KEY_TILES != 0 ? key : min(key, end_key - 1), vector); }
+OPERAND value_at(int key, int vector) {
+  return WHOLE_KEY_TILES != 0 || key < end_key ? load_value(key, vector) : OPERAND(0);
+}
 
 int first_tile() { return begin_key - modulo(begin_key, TILE_KEYS); }

@@ -111,6 +111,14 @@ float op_erf(float x) {
   return abs(x) < 0.25 ? series : with_sign_of(1.0 - tail * exp(-square), x);
 }
 
+// 1 + erf(x), as in Gelu, at half the cost. The polynomial is a minimax fit to log2(erfc) that falls without bound.
+float one_plus_erf(float x) {
+  const float z = abs(x);
+  const float high = -0.00116782496 + z * (-0.00121614666 + z * (0.000350688761 - z * 3.249538e-05));
+  const float tail = exp2(z * (-1.62790975 + z * (-0.918395945 + z * (-0.148597788 + z * (0.0285523175 + z * high)))));
+  return x < 0.0 ? tail : 2.0 - tail;
+}
+
 // The sine of x + quarter_turns * pi / 2. The angle is reduced in fixed point, by the 96 bits of 2 / pi that matter at
 // its exponent, since the built-in functions hold only on [-pi, pi].
 float turned_sine(float x, uint quarter_turns) {

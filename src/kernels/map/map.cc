@@ -71,7 +71,7 @@ class MapKernel final : public Kernel {
     const size_t inner = innermost(node_.shape);
     const int64_t width = width_dividing(node_.shape[inner], widest);
     const int64_t height = width_dividing(node_.shape[across], natural_width(target_));
-    const int64_t group = width_dividing(node_.shape[across] / height, 4);
+    const int64_t group = width_dividing(node_.shape[across] / height, 8);
     ir::Shape blocks = node_.shape;
     blocks[inner] = blocks[inner] / width;
     blocks[across] = blocks[across] / (height * group);

@@ -1,9 +1,9 @@
-// What both tiers of the product share: a workgroup's place, its operands' tiles, and the steps over the depth.
+// The tiers of the product that stage both operands in shared memory: their tiles, and the steps over the depth.
 //
-// A workgroup computes TILE_ROWS x TILE_COLUMNS outputs, TILE_DEPTH terms a step. An operand is read in vectors of
-// WIDTH elements: along the depth, or if that is not how it lies in memory (ACROSS), along its rows or columns. Lines
-// past the edge repeat the last one and are never stored. With PARTS above 1, that many workgroups share the steps.
+// An operand is read in vectors of WIDTH elements: along the depth, or if that is not how it lies in memory (ACROSS),
+// along its rows or columns.
 #include "staging.glsl"
+#include "product_place.glsl"
 
 #if A_ACROSS
 #define A_LINES TILE_DEPTH
@@ -20,8 +20,6 @@
 #define B_VECTORS (TILE_DEPTH / WIDTH)
 #endif
 
-int batch, part, first_row, first_column;
-
 // `outer` counts rows or columns and `inner` counts along the depth within the step, one of them in vectors.
 OPERAND load_a(int outer, int step, int inner) {
   OPERAND operand;
@@ -33,29 +31,6 @@ OPERAND load_b(int outer, int step, int inner) {
   OPERAND operand;
   @load_b@
   return operand;
-}
-
-// Stores the WIDTH outputs from column `chunk * WIDTH` on, if `inside`.
-void store_chunk(int row, int chunk, TOTAL totals[WIDTH], bool inside) {
-  @store@
-}
-
-// Outputs past the edge are computed too, since a branch would keep the loads of several chunks from overlapping.
-void store(int row, int chunk, TOTAL totals[WIDTH]) {
-  const int last_row = WHOLE_ROW_TILES != 0 ? row : ROWS - 1;
-  const int last_chunk = WHOLE_COLUMN_TILES != 0 ? chunk : quotient(COLUMNS - 1, WIDTH);
-  store_chunk(min(row, last_row), min(chunk, last_chunk), totals, row <= last_row && chunk <= last_chunk);
-}
-
-// Columns come first, so that workgroups which run together find their rows in the cache.
-void find_place() {
-  int rest = group_index();
-  first_column = modulo(rest, COLUMN_TILES) * TILE_COLUMNS;
-  rest = quotient(rest, COLUMN_TILES);
-  first_row = modulo(rest, ROW_TILES) * TILE_ROWS;
-  rest = quotient(rest, ROW_TILES);
-  part = modulo(rest, PARTS);
-  batch = quotient(rest, PARTS);
 }
 
 #define LINE_OF(index, extent, whole) (whole != 0 ? (index) : min(index, (extent) - 1))

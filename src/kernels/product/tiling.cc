@@ -1,21 +1,25 @@
-// The time estimates are fitted to NVIDIA Hopper GPUs, where a step on matrices is bound by the bytes that it brings
-// from the L2 cache, and a portable one by its arithmetic.
+// The time estimates are fitted to an NVIDIA H100, by timing each tile (debug=variant=N) on the layers of convolutional
+// networks and transformers. A step on matrices is bound by moving its operands, and a portable one by its arithmetic.
 #include "kernels/product/tiling.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <limits>
+#include <set>
 
 namespace ortvk::kernels {
 namespace {
 
 constexpr int64_t kFewestStepsInPart = 3;
-constexpr double kMergeUs = 3;
+constexpr double kMergeUs = 3.5;
+constexpr double kMergeUsPerTotal = 3.5e-6;
 /// Threads for each compute unit that a split sum aims at.
 constexpr int kThreadsPerUnit = 256;
+/// Outputs for each compute unit in a problem of middling size.
+constexpr int64_t kMiddlingOutputsPerUnit = 4096;
 
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Shared memory for a step's operands, whichever way they lie.
 int operand_bytes(const Tile& tile) { return (tile.rows + tile.columns + 16) * (tile.depth + 8) * 2; }
@@ -40,7 +44,24 @@ struct Arrangement {
   int subgroups_down, subgroups_across, depth_lanes, down, across, depth;
 };
 
-Tile matrix_tile(const Arrangement& of, const gpu::MatrixShape& matrix, int subgroup_size) {
+constexpr std::array<Arrangement, 6> kStaged{{{2, 2, 1, 4, 4, 4},
+                                              {2, 2, 1, 4, 3, 4},
+                                              {2, 2, 1, 4, 2, 4},
+                                              {2, 2, 1, 2, 2, 4},
+                                              {1, 1, 8, 2, 2, 16},
+                                              {1, 1, 4, 2, 2, 8}}};
+constexpr std::array<Arrangement, 10> kDirect{{{1, 4, 1, 4, 3, 4},
+                                               {1, 4, 1, 6, 2, 4},
+                                               {1, 4, 1, 4, 2, 4},
+                                               {1, 8, 1, 4, 1, 8},
+                                               {2, 2, 1, 4, 2, 2},
+                                               {1, 4, 1, 2, 2, 8},
+                                               {1, 4, 1, 2, 2, 4},
+                                               {4, 1, 1, 2, 2, 4},
+                                               {4, 1, 1, 2, 2, 2},
+                                               {1, 4, 1, 2, 1, 8}}};
+
+Tile staged_tile(const Arrangement& of, const gpu::MatrixShape& matrix, int subgroup_size) {
   const int subgroups = of.subgroups_down * of.subgroups_across * of.depth_lanes;
   Tile tile{.rows = of.subgroups_down * of.down * matrix.m,
             .columns = of.subgroups_across * of.across * matrix.n,
@@ -54,20 +75,40 @@ Tile matrix_tile(const Arrangement& of, const gpu::MatrixShape& matrix, int subg
             .splits = of.down * of.across <= 4};
   while (tile.strip > 1 && strip_bytes(tile, matrix, subgroups) > operand_bytes(tile)) tile.strip /= 2;
   const double area = tile.rows * tile.columns;
-  tile.step_us = ((tile.rows + tile.columns) * 3.3e-5 + area * 2.8e-7) * tile.depth;
-  tile.latency_us = (tile.prefetch == 2 ? 0.22 : 0.35) + tile.step_us;
-  tile.setup_us = 0.6 + area * tile.depth_lanes * 1.3e-4;
+  tile.step_us = ((tile.rows + tile.columns) * 2.8e-5 + area * 2.8e-7) * tile.depth;
+  tile.latency_us = (tile.prefetch == 2 ? 0.25 : 0.45) + 0.8 * tile.step_us;
+  tile.setup_us = area * tile.depth_lanes * 1.4e-4;
+  return tile;
+}
+
+/// `of` counts teams of 32 threads, and matrices of 16 x 16.
+Tile direct_tile(const Arrangement& of) {
+  Tile tile{.rows = of.subgroups_down * of.down * 16,
+            .columns = of.subgroups_across * of.across * 16,
+            .depth = of.depth * 16,
+            .threads = of.subgroups_down * of.subgroups_across * 32,
+            .down = of.down,
+            .across = of.across,
+            .direct = true,
+            .splits = of.down * of.across <= 8 && of.depth > 2};
+  const double area = tile.rows * tile.columns;
+  // Rows cost more than columns, since they pass through shared memory.
+  tile.step_us = (tile.rows * 3.9e-5 + tile.columns * 1.6e-5 + area * 3e-7) * tile.depth;
+  tile.latency_us = 0.47 + 0.69 * tile.step_us;
+  tile.setup_us = area * 0.57e-4;
   return tile;
 }
 
 double estimate_us(const Tile& tile, bool split, const ProductSizes& sizes, const gpu::Traits& traits) {
-  const int64_t count = sizes.batches * ceil_div(sizes.rows, tile.rows) * ceil_div(sizes.columns, tile.columns);
-  const int64_t steps = ceil_div(sizes.depth, tile.depth);
+  const int64_t count = sizes.batches * divide_up(sizes.rows, tile.rows) * divide_up(sizes.columns, tile.columns);
+  const int64_t steps = divide_up(sizes.depth, tile.depth);
   const int64_t own_steps = split ? steps_in_part(tile, count, steps, traits).offset() : steps;
-  const int64_t parts = split ? ceil_div(steps, own_steps) : 1;
-  const auto in_turn = static_cast<double>(ceil_div(count * parts, traits.compute_units));
-  const double step_us = std::max(in_turn * tile.step_us, tile.latency_us);
-  return static_cast<double>(own_steps) * step_us + in_turn * tile.setup_us + (split ? kMergeUs : 0);
+  const int64_t parts = split ? divide_up(steps, own_steps) : 1;
+  const auto in_turn = static_cast<double>(divide_up(count * parts, traits.compute_units));
+  const double step_us = std::max(in_turn * tile.step_us, tile.latency_us + (in_turn - 1) * 0.15 * tile.step_us);
+  const auto totals = static_cast<double>(parts * sizes.batches * sizes.rows * sizes.columns);
+  const double merge_us = split ? kMergeUs + totals * kMergeUsPerTotal : 0;
+  return static_cast<double>(own_steps) * step_us + in_turn * tile.setup_us + merge_us;
 }
 
 }  // namespace
@@ -83,34 +124,40 @@ std::vector<Tile> portable_tiles(const gpu::Traits& traits, int64_t element_byte
   return tiles;
 }
 
-std::vector<Tile> matrix_tiles(const gpu::Traits& traits) {
-  constexpr std::array<Arrangement, 6> kArrangements{{{2, 2, 1, 4, 4, 4},
-                                                      {2, 2, 1, 4, 3, 4},
-                                                      {2, 2, 1, 4, 2, 4},
-                                                      {2, 2, 1, 2, 2, 4},
-                                                      {1, 1, 8, 2, 2, 16},
-                                                      {1, 1, 4, 2, 2, 8}}};
+std::vector<Tile> matrix_tiles(const gpu::Traits& traits, bool along_depth) {
   std::vector<Tile> tiles;
   if (!traits.matrix) return tiles;
-  for (const Arrangement& arrangement : kArrangements) {
-    const Tile tile = matrix_tile(arrangement, *traits.matrix, traits.subgroup_size);
-    const int bytes =
-        std::max(operand_bytes(tile), strip_bytes(tile, *traits.matrix, tile.threads / traits.subgroup_size));
-    if (tile.threads <= traits.max_invocations && bytes <= traits.shared_bytes) tiles.push_back(tile);
+  const auto fits = [&](const Tile& tile, int bytes) {
+    return tile.threads <= traits.max_invocations && bytes <= traits.shared_bytes;
+  };
+  const bool direct = traits.matrix_order != gpu::MatrixOrder::kUnknown && along_depth;
+  for (const Arrangement& arrangement : kDirect) {
+    const Tile tile = direct_tile(arrangement);
+    if (direct && fits(tile, tile.rows * (tile.depth + 8) * 2)) tiles.push_back(tile);
+  }
+  for (const Arrangement& arrangement : kStaged) {
+    // Only the smallest problems, where subgroups share the depth, are quicker staged.
+    if (direct && arrangement.depth_lanes == 1) continue;
+    const Tile tile = staged_tile(arrangement, *traits.matrix, traits.subgroup_size);
+    const int subgroups = tile.threads / traits.subgroup_size;
+    if (fits(tile, std::max(operand_bytes(tile), strip_bytes(tile, *traits.matrix, subgroups)))) tiles.push_back(tile);
   }
   return tiles;
 }
 
 std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& large, const gpu::Traits& traits) {
-  const Tile& smallest = tiles.back();
-  const size_t best = choose_tile(tiles, large, traits).tile;
+  std::vector<Tile> whole = tiles;
+  for (Tile& tile : whole) tile.splits = false;
+  ProductSizes middling = large;
+  const int64_t outputs_in_row = std::max<int64_t>(large.batches * large.columns, 1);
+  middling.rows = std::min(divide_up(kMiddlingOutputsPerUnit * traits.compute_units, outputs_in_row), large.rows);
+  const std::set<size_t> larger{choose_tile(whole, large, traits).tile, choose_tile(whole, middling, traits).tile};
   std::vector<Tile> few;
-  for (size_t i = best; i < tiles.size(); ++i) {
-    const bool is_middling = tiles[i].rows == tiles[i].columns && tiles[i].columns == 2 * smallest.columns;
-    if (i != best && !is_middling && &tiles[i] != &smallest) continue;
-    few.push_back(tiles[i]);
-    few.back().splits &= &tiles[i] == &smallest && large.depth > 4 * kFewestStepsInPart * smallest.depth;
+  for (const size_t i : larger) {
+    if (i + 1 < tiles.size()) few.push_back(whole[i]);
   }
+  Tile& smallest = few.emplace_back(tiles.back());
+  smallest.splits &= large.depth > 4 * kFewestStepsInPart * smallest.depth;
   return few;
 }
 
@@ -119,8 +166,9 @@ TileChoice choose_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes
   double least = std::numeric_limits<double>::infinity();
   for (size_t i = 0; i < tiles.size(); ++i) {
     const Tile& tile = tiles[i];
-    // An odd width stores less well, and pays only where it cuts the columns evenly.
-    if (!std::has_single_bit(static_cast<unsigned>(tile.columns)) && sizes.columns % tile.columns != 0) continue;
+    // A staged tile of odd width stores less well, and pays only where it cuts the columns evenly.
+    const bool is_odd = !tile.direct && !std::has_single_bit(static_cast<unsigned>(tile.columns));
+    if (is_odd && sizes.columns % tile.columns != 0) continue;
     for (const bool split : {false, true}) {
       const double time = split && !tile.splits ? least : estimate_us(tile, split, sizes, traits);
       if (time < least) best = {i, split};

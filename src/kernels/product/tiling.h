@@ -19,6 +19,7 @@ struct Tile {
   int prefetch = 1;     ///< Steps whose loads are under way at once: 1 or 2.
   int depth_lanes = 1;  ///< Subgroups that share the depth of a step.
   int strip = 1;        ///< Rows of matrices that pass through shared memory together on their way out.
+  bool direct = false;  ///< Whether the columns' operand and the totals stay out of shared memory.
   bool splits = false;  ///< Whether several workgroups may share a tile's sum.
 
   // Estimates for one compute unit. Only their ratios matter.
@@ -41,8 +42,8 @@ struct TileChoice {
 
 /// Those that fit the device, largest first. Never empty.
 std::vector<Tile> portable_tiles(const gpu::Traits& traits, int64_t element_bytes);
-/// Empty if the device has no cooperative matrices.
-std::vector<Tile> matrix_tiles(const gpu::Traits& traits);
+/// Empty if the device has no cooperative matrices. Direct tiles need both operands to lie `along_depth`.
+std::vector<Tile> matrix_tiles(const gpu::Traits& traits, bool along_depth);
 
 /// For sizes that vary from run to run: one tile each for large, middling and small problems, so that a few runs meet
 /// all the pipelines. `large` has the fixed sizes, and any large number for the others.

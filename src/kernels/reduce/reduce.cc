@@ -6,6 +6,7 @@
 #include "kernels/body.h"
 #include "kernels/families.h"
 #include "kernels/indexing.h"
+#include "kernels/reduce/window.h"
 #include "kernels/syntax.h"
 
 namespace ortvk::kernels {
@@ -22,6 +23,8 @@ constexpr int64_t kThreadsPerUnit = 512;
 constexpr int64_t kFewTerms = 16;
 constexpr int64_t kMostUnrolledTerms = 25;
 constexpr int64_t kMostParts = 1024;
+/// Choices from here on are a window's, shifted.
+constexpr int kWindowChoices = 2048;
 
 /// Narrow integers and bool are reduced in 32 bits.
 DType total_type(DType type) {
@@ -40,12 +43,20 @@ class ReduceKernel final : public Kernel {
     along_terms_ = inner_term < reduce_.extents.size() && runs_along(target, reduce_.term, rank + inner_term);
     if (along_terms_) {
       term_width_ = width_dividing(reduce_.extents[inner_term], natural_width(target));
+      // The few columns of a thin product share the loads of its other operand.
+      if (const auto* product = std::get_if<ir::Product>(&node_.op); product != nullptr && inner_output < rank) {
+        const ir::ProductAxes axes = axes_of(*product, node_.shape);
+        const bool has_few = is_thin(axes, node_.shape) && axes.columns == std::vector{inner_output};
+        output_width_ = has_few ? std::max<int64_t>(node_.shape[inner_output].offset(), 1) : 1;
+      }
     } else if (inner_output < rank) {
       output_width_ = width_dividing(node_.shape[inner_output], natural_width(target));
     }
     chunks_ = ir::product(node_.shape) / output_width_;
     terms_ = terms / term_width_;
     threads_ = std::min(256, target.traits.max_invocations);
+    if (along_terms_) return;
+    if (auto window = WindowReduction::find(target, reduce_, output_width_)) window_.emplace(*std::move(window));
   }
 
   /// Lets the term load from the workspace.
@@ -54,9 +65,11 @@ class ReduceKernel final : public Kernel {
   /// The number of lanes, negated if the terms are also split among workgroups.
   [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
     if (target_.elastic) return threads_;
+    if (const int neighbours = window_ ? window_->choose(sizes) : 0) return kWindowChoices + neighbours;
     const int64_t chunks = sizes.evaluate(chunks_);
     const int64_t terms = sizes.evaluate(terms_);
-    int lanes = along_terms_ && terms > 2 * kFewTerms ? 32 : 1;
+    int lanes = 1;
+    if (along_terms_ && terms >= 8) lanes = terms > 8 * kFewTerms ? 32 : 8;
     const auto is_underused = [&] { return chunks * lanes < wanted_threads() && terms > lanes * kFewTerms; };
     if (lanes == 1 && is_underused()) lanes = 8;
     // Where outputs are neighbours in memory, a workgroup should keep a few of them side by side.
@@ -66,6 +79,7 @@ class ReduceKernel final : public Kernel {
   }
 
   [[nodiscard]] Variant build(int choice) const override {
+    if (window_ && choice > kWindowChoices) return window_->build(choice - kWindowChoices);
     const int lanes = std::abs(choice);
     const Size blocks = ceil_div(chunks_, threads_ / lanes);
     Size parts = 1;
@@ -143,6 +157,7 @@ class ReduceKernel final : public Kernel {
   ir::Reduce reduce_;
   DType type_;
   Storage workspace_;
+  std::optional<WindowReduction> window_;
   bool along_terms_ = false;
   int64_t term_width_ = 1;
   int64_t output_width_ = 1;

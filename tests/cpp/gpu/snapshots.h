@@ -36,7 +36,7 @@ inline Snapshot with_subgroups(Snapshot s, int min_size, int max_size) {
 
 inline Snapshot h100() {
   Snapshot s = with_subgroups(plain("H100", kVendorNvidia, DeviceType::kDiscrete, 80 * kGiB), 32, 32);
-  s.float64 = s.matrix2 = true;
+  s.float64 = true;
   s.matrices = {{16, 8, 8}, {16, 16, 16}, {16, 8, 16}};
   s.shared_bytes = 48 << 10;
   s.compute_units = 132;

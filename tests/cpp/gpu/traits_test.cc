@@ -13,7 +13,8 @@ TEST(Traits, NvidiaGetsBothMatrixTiers) {
   const Traits traits = traits_of(h100());
   EXPECT_EQ(traits.subgroup_size, 32);
   EXPECT_EQ(traits.matrix, (MatrixShape{16, 16, 16}));
-  EXPECT_TRUE(traits.matrix2 && traits.matrix_attention && traits.mappable_memory);
+  EXPECT_EQ(traits.matrix_order, MatrixOrder::kQuads);
+  EXPECT_TRUE(traits.matrix_attention && traits.mappable_memory);
   EXPECT_FALSE(traits.unified_memory);
   EXPECT_EQ(traits.compute_units, 132);
   EXPECT_EQ(traits.fusion, Fusion::kAll);
@@ -79,14 +80,14 @@ TEST(Traits, IntegratedGpusSubmitFarLessAtOnce) {
 }
 
 TEST(Traits, EveryMaskTakesSomethingAway) {
-  EXPECT_EQ(mask_names().size(), 8U);
+  EXPECT_EQ(mask_names().size(), 10U);
   for (const std::string_view name : mask_names()) {
     Traits traits = traits_of(h100());
     EXPECT_TRUE(mask(traits, name));
     EXPECT_NE(traits, traits_of(h100())) << name;
     const bool loses_matrices = name == "no_matrices" || name == "no_subgroups" || name == "no_float16";
     EXPECT_EQ(traits.matrix.has_value(), !loses_matrices) << name;
-    EXPECT_EQ(traits.matrix2, !loses_matrices) << name;
+    EXPECT_EQ(traits.matrix_order == MatrixOrder::kUnknown, loses_matrices || name == "no_matrix_order") << name;
   }
 }
 

@@ -14,7 +14,7 @@ gpu::Traits large_gpu() {
 }
 
 int area_for(const ProductSizes& sizes) {
-  const std::vector<Tile> tiles = matrix_tiles(large_gpu());
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), true);
   const Tile& tile = tiles[choose_tile(tiles, sizes, large_gpu()).tile];
   return tile.rows * tile.columns;
 }
@@ -25,7 +25,7 @@ TEST(Tiling, TheGuaranteedLimitsLeaveAPortableTileForEveryType) {
     ASSERT_FALSE(tiles.empty());
     for (const Tile& tile : tiles) EXPECT_LE(tile.threads, 128);
   }
-  EXPECT_TRUE(matrix_tiles(gpu::Traits()).empty());
+  EXPECT_TRUE(matrix_tiles(gpu::Traits(), true).empty());
 }
 
 TEST(Tiling, TilesGrowWithTheProblem) {
@@ -34,14 +34,26 @@ TEST(Tiling, TilesGrowWithTheProblem) {
 }
 
 TEST(Tiling, OnlyALongSumWithFewOutputsIsSplit) {
-  const std::vector<Tile> tiles = matrix_tiles(large_gpu());
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), true);
   EXPECT_TRUE(choose_tile(tiles, {1, 40, 256, 16384}, large_gpu()).split);
   EXPECT_FALSE(choose_tile(tiles, {1, 40, 256, 128}, large_gpu()).split);
   EXPECT_FALSE(choose_tile(tiles, {1, 8192, 8192, 16384}, large_gpu()).split);
 }
 
+TEST(Tiling, DirectTilesNeedAKnownOrderAndOperandsAlongTheDepth) {
+  const auto is_direct = [](const gpu::Traits& traits, bool along_depth) {
+    const std::vector<Tile> tiles = matrix_tiles(traits, along_depth);
+    return tiles[choose_tile(tiles, {1, 4096, 1024, 1024}, traits).tile].direct;
+  };
+  gpu::Traits traits = large_gpu();
+  EXPECT_FALSE(is_direct(traits, true));
+  traits.matrix_order = gpu::MatrixOrder::kQuads;
+  EXPECT_TRUE(is_direct(traits, true));
+  EXPECT_FALSE(is_direct(traits, false));
+}
+
 TEST(Tiling, VaryingSizesUseAtMostThreeTiles) {
-  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu()), {1, 1 << 17, 1536, 384}, large_gpu());
+  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu(), true), {1, 1 << 17, 1536, 384}, large_gpu());
   ASSERT_EQ(few.size(), 3U);
   EXPECT_GT(few.front().rows, few.back().rows);
 }
