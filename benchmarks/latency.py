@@ -152,7 +152,7 @@ def _matrix_share(work: list[dict[str, Any]]) -> float:
     """The share of the FLOPs of products and attention that runs on cooperative matrices."""
     products = [each for each in work if each["kernel"].startswith(("product.", "attention."))]
     total = sum(each["flops"] for each in products)
-    on_matrices = sum(each["flops"] for each in products if ".khr" in each["kernel"] or ".nv2" in each["kernel"])
+    on_matrices = sum(each["flops"] for each in products if ".khr" in each["kernel"])
     return on_matrices / total if total else 0.0
 
 
