@@ -75,7 +75,8 @@ void add_inner_ifs(const ops::Node& node, std::set<std::string>& names) {
 
 }  // namespace
 
-Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedBranches& branches) {
+Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedBranches& branches,
+                   const ControlKernels* kernels) {
   const GraphImporter importer(graph);
   const auto read = [&](const OrtNode* node) {
     ops::Node imported = importer.import_node(node);
@@ -96,13 +97,24 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
   const std::vector<const OrtNode*> nodes = nodes_of(graph);
   std::vector<PartitionNode> connected = connect(nodes);
   std::map<size_t, ops::Node> ifs;
+  const auto leave_unfused = [&](const OrtNode* node, const ops::Node& imported, std::string reason) {
+    if (kernels != nullptr && provider_of(node).empty() && kernels->can_run(node)) {
+      claims.kernels.push_back(node);
+    } else {
+      claims.declined.push_back({imported.name, imported.op_type, std::move(reason), names_read_by(node)});
+    }
+  };
   for (size_t i = 0; i < nodes.size(); ++i) {
     // When a graph is offered again, the nodes declined before have gone to the CPU provider and are still reported.
     const std::string owner = provider_of(nodes[i]);
     if (!owner.empty() && owner != "CPUExecutionProvider") continue;
     ops::Node node = read(nodes[i]);
     if (auto reason = ops::reason_to_decline(node, device_types)) {
-      claims.declined.push_back({node.name, node.op_type, std::move(*reason), names_read_by(nodes[i])});
+      if (node.op_type == "Loop" && node.domain.empty()) {
+        reason = kernels == nullptr ? "this provider keeps tensors in host memory"
+                                    : "a node in its body is declined, or a value is not a tensor of a supported type";
+      }
+      leave_unfused(nodes[i], node, std::move(*reason));
       if (owner.empty() && !is_runtime_domain(node.domain)) claims.declined_function = true;
     } else {
       connected[i].claimed = owner.empty();
@@ -125,8 +137,7 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
     if (connected[i].claimed) {
       add_inner_ifs(node, claims.inner_ifs);
     } else {
-      claims.declined.push_back({node.name, "If", "its branches capture a value that needs ONNX Runtime 1.30 or newer",
-                                 names_read_by(nodes[i])});
+      leave_unfused(nodes[i], node, "its branches capture a value that needs ONNX Runtime 1.30 or newer");
     }
   }
   for (const std::vector<size_t>& indices : partitions) {

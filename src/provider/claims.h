@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/dtype.h"
+#include "provider/control_kernels.h"
 #include "provider/fused_branches.h"
 #include "provider/ort.h"
 #include "runtime/report.h"
@@ -14,6 +15,7 @@ namespace ortvk::provider {
 
 struct Claims {
   std::vector<std::vector<const OrtNode*>> partitions;
+  std::vector<const OrtNode*> kernels;  ///< Those that `ControlKernels` runs.
   std::vector<runtime::DeclinedNode> declined;
   /// Some declined node may be a function of the model, which the runtime will inline and offer again.
   bool declined_function = false;
@@ -23,7 +25,9 @@ struct Claims {
   std::set<std::string> inner_ifs;
 };
 
-Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedBranches& branches);
+/// `kernels` may be null.
+Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedBranches& branches,
+                   const ControlKernels* kernels);
 
 /// One line that says how many nodes fall back, and the first reasons.
 std::string describe_fallback(const std::vector<runtime::DeclinedNode>& declined);

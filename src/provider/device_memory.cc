@@ -1,7 +1,10 @@
 #include "provider/device_memory.h"
 
+#include <bit>
+
 #include "gpu/device.h"
 #include "ir/error.h"
+#include "ir/shape.h"
 #include "runtime/tensor_memory.h"
 
 namespace ortvk::provider {
@@ -11,6 +14,29 @@ namespace {
 std::string& allocation_error() {
   thread_local std::string message;
   return message;
+}
+
+bool& wants_headroom() {
+  thread_local bool wanted = false;
+  return wanted;
+}
+
+void* allocate(runtime::TensorMemory& memory, size_t size) {
+  if (size > static_cast<size_t>(INT64_MAX) / 2) fail("the size overflows");
+  if (wants_headroom()) {
+    try {
+      return memory.allocate(static_cast<int64_t>(std::bit_ceil(size)));
+    } catch (const Error&) {
+      // The tensor itself may still fit.
+    }
+  }
+  return memory.allocate(static_cast<int64_t>(size));
+}
+
+std::vector<int64_t> shape_of(const OrtValue* value, ONNXTensorElementDataType& element_type) {
+  const int64_t* sizes = nullptr;
+  const auto rank = get<size_t>(api().GetTensorElementTypeAndShapeDataReference, value, &element_type, &sizes);
+  return {sizes, sizes + rank};
 }
 
 bool is_host(const OrtMemoryDevice* device) {
@@ -78,8 +104,7 @@ Allocator::Allocator(int device_id)
   version = kVersion;
   Alloc = [](OrtAllocator* self, size_t size) noexcept -> void* {
     try {
-      if (size > static_cast<size_t>(INT64_MAX) / 2) fail("the size overflows");
-      return static_cast<Allocator*>(self)->memory_->allocate(static_cast<int64_t>(size));
+      return allocate(*static_cast<Allocator*>(self)->memory_, size);
     } catch (const std::exception& error) {
       allocation_error() = error.what();
       return nullptr;
@@ -94,6 +119,9 @@ Allocator::Allocator(int device_id)
     return static_cast<const Allocator*>(self)->info_.get();
   };
 }
+
+Headroom::Headroom(bool wanted) { wants_headroom() = wanted; }
+Headroom::~Headroom() { wants_headroom() = false; }
 
 OrtDataTransferImpl* make_data_transfer() {
   auto transfer = std::make_unique<Transfer>();
@@ -111,15 +139,32 @@ OrtDataTransferImpl* make_data_transfer() {
   return transfer.release();
 }
 
+void stack_values(std::span<const OrtValue* const> turns, int device_id, void* output) {
+  const auto memory = runtime::TensorMemory::of(device_id);
+  ONNXTensorElementDataType type{};
+  std::vector<Storage> parts;
+  std::vector<runtime::TensorCopy> copies;
+  for (const OrtValue* turn : turns) {
+    if (const auto shape = shape_of(turn, type), first = shape_of(turns.front(), type); shape != first) {
+      fail("a scan output has the shape ", ir::Shape(shape.begin(), shape.end()), " in turn ", parts.size(), ", but ",
+           ir::Shape(first.begin(), first.end()), " in the first");
+    }
+    const Storage& part = parts.emplace_back(storage_of(turn));
+    if (output == nullptr && part.size != 0)
+      fail("no device memory could be allocated for a scan output: ", allocation_error());
+    copies.push_back({part.memory.get(), part.data, memory.get(),
+                      static_cast<std::byte*>(output) + std::ssize(copies) * part.size, part.size});
+  }
+  runtime::copy_tensors(copies);
+}
+
 runtime::Tensor to_tensor(const OrtValue* value, const gpu::Device& device, Access access) {
   ONNXTensorElementDataType element_type{};
-  const int64_t* sizes = nullptr;
-  const auto rank = get<size_t>(api().GetTensorElementTypeAndShapeDataReference, value, &element_type, &sizes);
+  runtime::Tensor tensor;
+  tensor.shape = shape_of(value, element_type);
   const auto type = to_dtype(element_type);
   if (!type) fail("tensors of ONNX element type ", static_cast<int>(element_type), " are not supported");
-  runtime::Tensor tensor;
   tensor.type = *type;
-  tensor.shape.assign(sizes, sizes + rank);
 
   const Storage storage = storage_of(value);
   if (!storage.memory) {

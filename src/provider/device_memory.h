@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "provider/ort.h"
 #include "runtime/tensor.h"
@@ -40,8 +41,21 @@ class Allocator : public ShrinkableAllocator, public RuntimeBound {
   std::shared_ptr<runtime::TensorMemory> memory_;
 };
 
+/// While one lives, what its thread allocates gets room to double. A tensor that grows with each turn of a Loop then
+/// finds the blocks that its earlier turns gave back, and seldom asks the driver.
+class Headroom {
+ public:
+  explicit Headroom(bool wanted);
+  Headroom(const Headroom&) = delete;
+  Headroom& operator=(const Headroom&) = delete;
+  ~Headroom();
+};
+
 /// Copies to, from and between all Vulkan devices. Its `Release` deletes it.
 OrtDataTransferImpl* make_data_transfer();
+
+/// Copies a scan output of each turn, one after the other, to memory from that device's allocator.
+void stack_values(std::span<const OrtValue* const> turns, int device_id, void* output);
 
 enum class Access : uint8_t { kRead, kWrite };
 

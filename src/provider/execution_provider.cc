@@ -1,6 +1,9 @@
 #include "provider/execution_provider.h"
 
 #include <algorithm>
+#include <atomic>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include "gpu/device.h"
@@ -42,7 +45,12 @@ bool asks_to_shrink(const OrtRunOptions* options) {
 class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBound {
  public:
   FusedNode(ExecutionProvider& owner, ops::Subgraph subgraph)
-      : OrtNodeComputeInfo{}, owner_(owner), name_(subgraph.name), input_count_(subgraph.inputs.size()) {
+      : OrtNodeComputeInfo{},
+        owner_(owner),
+        name_(subgraph.name),
+        input_count_(subgraph.inputs.size()),
+        in_body_(owner.in_body_),
+        latest_counts_(subgraph.outputs.size()) {
     for (ops::Node& node : subgraph.nodes) {
       for (const std::string& name : owner.branches_.expand(node)) owner.branches_.take(name);
     }
@@ -76,22 +84,34 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
     owner_.warn_of_fallback();
   }
 
-  void compute(OrtKernelContext* context) const {
+  void compute(OrtKernelContext* context) {
     const gpu::Device& device = *owner_.device_;
     std::vector<runtime::Tensor> inputs(input_count_);
     for (size_t i = 0; i < input_count_; ++i) {
       inputs[i] = to_tensor(get<const OrtValue*>(api().KernelContext_GetInput, context, i), device, Access::kRead);
     }
     executable_->run(inputs, [&](size_t index, std::span<const int64_t> shape) {
+      // Nothing else need wait between a Loop's turns, and each queued one holds its tensors, scratch memory and
+      // recording. The wait comes this late because reading a value back may have made it already.
+      if (in_body_ && index == 0) runtime::RunScope::settle();
+      const Headroom headroom(in_body_ && has_grown(index, shape) && !owner_.memory_->limited());
       const auto* output = get<OrtValue*>(api().KernelContext_GetOutput, context, index, shape.data(), shape.size());
       return to_tensor(output, device, Access::kWrite);
     });
   }
 
+  bool has_grown(size_t output, std::span<const int64_t> shape) {
+    const int64_t count = std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+    const int64_t before = latest_counts_[output].exchange(count);
+    return before != 0 && count > before;
+  }
+
   ExecutionProvider& owner_;
   std::string name_;
   size_t input_count_;
-  std::optional<runtime::Executable> executable_;  ///< Absent while an If may still take the nodes back.
+  bool in_body_;                                     ///< Of a node that the runtime runs, so perhaps many times a run.
+  std::vector<std::atomic<int64_t>> latest_counts_;  ///< Of each output's elements.
+  std::optional<runtime::Executable> executable_;    ///< Absent while an If may still take the nodes back.
 };
 
 ExecutionProvider::ExecutionProvider(std::string name, int device_id, const std::map<std::string, std::string>& config,
@@ -106,6 +126,8 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const std:
     options_ = parse_options(config, name_, gpu::adapters().adapters, device_id);
     runtime::confirm_traits(*device_, options_);
     apply_debug_options(device_id);
+    if (name_ == "VulkanExecutionProvider" && device_ == gpu::Device::open(device_id))
+      kernels_.emplace(name_, device_id);
     memory_ = std::make_shared<runtime::SessionMemory>(device_, options_.memory_limit);
     report_ = std::make_shared<runtime::Report>(options_.report_path, device_, device_id);
     report_->write();
@@ -140,6 +162,10 @@ void ExecutionProvider::set_callbacks() {
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
     for (size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(nodes[i]);
   };
+  GetKernelRegistry = [](OrtEp* self, const OrtKernelRegistry** registry) noexcept {
+    return guarded<ExecutionProvider>(
+        self, [&](auto& provider) { *registry = provider.kernels_ ? provider.kernels_->registry() : nullptr; });
+  };
   OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept {
     return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.start_run(); });
   };
@@ -163,14 +189,16 @@ void ExecutionProvider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
 }
 
 void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-  const Claims claims = claim_nodes(graph, runtime::device_types(options_.traits), branches_);
+  const Claims claims =
+      claim_nodes(graph, runtime::device_types(options_.traits), branches_, kernels_ ? &*kernels_ : nullptr);
   provisional_ = claims.provisional;
+  in_body_ = get<const OrtNode*>(api().Graph_GetParentNode, graph) != nullptr;
   std::erase_if(declined_,
                 [&](const runtime::DeclinedNode& x) { return x.op == "If" && claims.inner_ifs.contains(x.node); });
   claimed_any_ = claimed_any_ || !claims.partitions.empty();
   declined_.insert(declined_.end(), claims.declined.begin(), claims.declined.end());
 
-  if (get<const OrtNode*>(api().Graph_GetParentNode, graph) == nullptr) {
+  if (!in_body_) {
     fallback_warning_ = declined_.empty() ? "" : describe_fallback(declined_);
     report_->set_declined(std::exchange(declined_, {}));
     report_->write();
@@ -178,6 +206,7 @@ void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupport
     if ((!claimed_any_ || fallback_disabled_) && !claims.declined_function) warn_of_fallback();
   }
   for (const auto& nodes : claims.partitions) fuse(support, nodes);
+  for (const OrtNode* node : claims.kernels) check(ep_api().EpGraphSupportInfo_AddSingleNode(support, node));
 }
 
 void ExecutionProvider::compile(const OrtGraph* const* graphs, const OrtNode* const* fused_nodes, size_t count,

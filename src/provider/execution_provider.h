@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "provider/control_kernels.h"
 #include "provider/fused_branches.h"
 #include "provider/ort.h"
 #include "runtime/options.h"
@@ -47,7 +48,10 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   std::optional<std::string> load_error_;
 
   FusedBranches branches_;
-  bool provisional_ = false;  ///< Of the latest claims, which Compile gets next.
+  std::optional<ControlKernels> kernels_;  ///< Absent if the runtime's tensors do not lie on `device_`.
+  // Of the latest claims, which Compile gets next.
+  bool provisional_ = false;
+  bool in_body_ = false;
 
   bool claimed_any_ = false;
   std::vector<runtime::DeclinedNode> declined_;  ///< In the current round of offers, which ends with the main graph.

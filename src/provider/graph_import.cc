@@ -22,22 +22,6 @@ std::vector<ops::Dimension> import_shape(const OrtTensorTypeAndShapeInfo* tensor
   return shape;
 }
 
-ops::ValueInfo import_value(const OrtValueInfo* value) {
-  ops::ValueInfo imported;
-  if (value == nullptr) return imported;
-  imported.name = name_of(value);
-  const OrtTypeInfo* type = nullptr;
-  // The call fails for a value whose type the runtime could not infer.
-  if (const Owned<OrtStatus> untyped{api().GetValueInfoTypeInfo(value, &type)}; untyped || type == nullptr) {
-    return imported;
-  }
-  if (get<ONNXType>(api().GetOnnxTypeFromTypeInfo, type) != ONNX_TYPE_TENSOR) return imported;
-  const auto* tensor = get<const OrtTensorTypeAndShapeInfo*>(api().CastTypeInfoToTensorInfo, type);
-  imported.type = to_dtype(get<ONNXTensorElementDataType>(api().GetTensorElementType, tensor));
-  if (api().TensorTypeAndShape_HasShape(tensor)) imported.shape = import_shape(tensor);
-  return imported;
-}
-
 std::vector<ops::ValueInfo> import_values(std::span<const OrtValueInfo* const> values) {
   std::vector<ops::ValueInfo> imported(values.size());
   std::ranges::transform(values, imported.begin(), import_value);
@@ -118,6 +102,22 @@ int64_t checked_byte_size(const ops::Initializer& constant) {
 }
 
 }  // namespace
+
+ops::ValueInfo import_value(const OrtValueInfo* value) {
+  ops::ValueInfo imported;
+  if (value == nullptr) return imported;
+  imported.name = name_of(value);
+  const OrtTypeInfo* type = nullptr;
+  // The call fails for a value whose type the runtime could not infer.
+  if (const Owned<OrtStatus> untyped{api().GetValueInfoTypeInfo(value, &type)}; untyped || type == nullptr) {
+    return imported;
+  }
+  if (get<ONNXType>(api().GetOnnxTypeFromTypeInfo, type) != ONNX_TYPE_TENSOR) return imported;
+  const auto* tensor = get<const OrtTensorTypeAndShapeInfo*>(api().CastTypeInfoToTensorInfo, type);
+  imported.type = to_dtype(get<ONNXTensorElementDataType>(api().GetTensorElementType, tensor));
+  if (api().TensorTypeAndShape_HasShape(tensor)) imported.shape = import_shape(tensor);
+  return imported;
+}
 
 GraphImporter::GraphImporter(const OrtGraph* graph)
     : graph_(graph),

@@ -11,6 +11,9 @@ namespace ortvk::provider {
 
 class ConstantReader;
 
+/// Null stands for an optional value that is left out.
+ops::ValueInfo import_value(const OrtValueInfo* value);
+
 /// Must not outlive the graph. The initializers that it returns can be read for as long as it lives.
 class GraphImporter {
  public:

@@ -44,6 +44,13 @@ std::vector<const OrtOpAttr*> attributes_of(const OrtNode* node) {
   return list<OrtOpAttr>(node, api().Node_GetNumAttributes, api().Node_GetAttributes);
 }
 
+std::vector<const OrtGraph*> bodies_of(const OrtNode* node) {
+  return list<OrtGraph>(node, api().Node_GetNumSubgraphs,
+                        [](const OrtNode* owner, const OrtGraph** bodies, size_t count) {
+                          return api().Node_GetSubgraphs(owner, bodies, count, nullptr);
+                        });
+}
+
 std::string provider_of(const OrtNode* node) {
   const auto* name = get<const char*>(api().Node_GetEpName, node);
   return name != nullptr ? name : "";

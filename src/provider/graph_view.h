@@ -19,6 +19,7 @@ std::vector<const OrtValueInfo*> outputs_of(const OrtNode* node);
 /// The node's inputs, and the values that its bodies take from the enclosing graphs. None is null.
 std::vector<const OrtValueInfo*> values_read_by(const OrtNode* node);
 std::vector<const OrtOpAttr*> attributes_of(const OrtNode* node);
+std::vector<const OrtGraph*> bodies_of(const OrtNode* node);
 
 /// The provider that has already taken the node, or empty.
 std::string provider_of(const OrtNode* node);

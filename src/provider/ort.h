@@ -74,6 +74,9 @@ Result get(Function function, Arguments... arguments) {
 struct Release {
   void operator()(OrtExternalInitializerInfo* info) const { api().ReleaseExternalInitializerInfo(info); }
   void operator()(OrtHardwareDevice* device) const { ep_api().ReleaseHardwareDevice(device); }
+  void operator()(OrtKernelDef* definition) const { ep_api().ReleaseKernelDef(definition); }
+  void operator()(OrtKernelDefBuilder* builder) const { ep_api().ReleaseKernelDefBuilder(builder); }
+  void operator()(OrtKernelRegistry* registry) const { ep_api().ReleaseKernelRegistry(registry); }
   void operator()(OrtKeyValuePairs* pairs) const { api().ReleaseKeyValuePairs(pairs); }
   void operator()(OrtMemoryInfo* info) const { api().ReleaseMemoryInfo(info); }
   void operator()(OrtStatus* status) const { api().ReleaseStatus(status); }

@@ -1,4 +1,4 @@
-"""If, which the provider claims whole, and Loop, Scan and sequences, whose bodies it claims."""
+"""If, which the provider claims whole, and Scan and sequences, whose bodies it claims."""
 
 import numpy as np
 import pytest
@@ -114,12 +114,11 @@ def test_input_that_only_the_branches_read():
     graph = flagged(True, False)
     weight = graph.constant(normal(80))
     chosen = graph.branch("flag", lambda g: [g.op("Add", "x", weight)], lambda g: [g.op("Mul", "x", weight)])
-    session = graph.assert_matches_cpu(*chosen, fallback=not PASSES_CAPTURES)
-    assert declined_ops(session) == ([] if PASSES_CAPTURES else ["If"])
+    session = graph.assert_matches_cpu(*chosen)
+    assert declined_ops(session) == []
     assert partition_sizes(session) == ([1] if PASSES_CAPTURES else [1, 1])
 
 
-@pytest.mark.skipif(not PASSES_CAPTURES, reason="the runtime keeps an If that captures an input")
 def test_cache_stays_on_the_device_across_an_if():
     graph = Graph({"cache": normal(300), "flag": True})
     chosen = graph.branch("flag", lambda g: [g.op("Add", "cache", 1.0)], lambda g: [g.op("Neg", "cache")])
@@ -142,53 +141,6 @@ def test_if_with_a_declined_node_stays_with_the_runtime():
     session = graph.assert_matches_cpu(*chosen, fallback=True)
     assert partition_sizes(session) == [1, 1, 1]
     assert declined_ops(session) == ["If", "Scaler"]
-
-
-def loop_body(graph, shape):
-    body = graph.child()
-    return body, body.input("trip", np.int64, []), body.input("go_on", bool, []), body.input("total", np.float32, shape)
-
-
-def test_loop_body_reads_outer_values_and_constants():
-    graph = Graph({"x": normal(300), "trips": 3}, {"x": normal(300), "trips": 0})
-    captured, weight = graph.op("Neg", "x"), graph.constant(normal(300))
-    body, _, go_on, total = loop_body(graph, [300])
-    step = body.body(go_on, body.op("Add", body.op("Mul", total, weight), captured))
-    # Only the capture leads from the first partition to the Loop.
-    looped = graph.op("Loop", "trips", True, "x", body=step)
-    session = graph.assert_matches_cpu(graph.op("Add", looped, captured), fallback=True)
-    assert partition_sizes(session) == [1, 1, 2]
-    assert declined_ops(session) == ["Loop"]
-
-
-@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
-def test_loop_with_an_if_a_growing_value_a_computed_condition_and_a_scan_output(provider):
-    graph = Graph({"x": np.float32([1, 2])}, {"x": np.float32([40, 50])})
-    weight = graph.constant([1.5, 2.0])
-    body, trip, _, total = loop_body(graph, [None])
-    last = body.op("Slice", total, [-2], [2**62])
-    (new,) = body.branch(
-        body.op("Less", trip, 2), lambda g: [g.op("Mul", last, weight)], lambda g: [g.op("Add", last, last)]
-    )
-    go_on = body.op("Less", body.op("ReduceSum", new, keepdims=0), 100.0)
-    step = body.body(go_on, body.op("Concat", total, new, axis=0), body.op("Neg", new))
-    session = graph.assert_matches_cpu(
-        *graph.multi("Loop", 2, 20, True, "x", body=step), fallback=True, provider=provider
-    )
-    assert declined_ops(session) == ["Loop"]
-
-
-def test_loop_inside_an_if():
-    graph = flagged(True, False, shape=(80,))
-    weight = graph.constant(normal(80))
-
-    def then(g):
-        body, _, go_on, total = loop_body(g, [80])
-        return [g.op("Loop", 3, True, g.op("Neg", "x"), body=body.body(go_on, body.op("Sum", total, weight, "x")))]
-
-    session = graph.assert_matches_cpu(*graph.branch("flag", then, lambda g: [g.op("Exp", "x")]), fallback=True)
-    assert declined_ops(session) == ["If", "Loop"]
-    assert partition_sizes(session) == [1, 1, 1]
 
 
 @pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])

@@ -51,6 +51,5 @@ def test_efficientdet():
 
 def test_mask_rcnn():
     model = detectors.mask_rcnn(size=96, proposals=20, detections=4)
-    session = CheckedSession(model, tolerance=1e-3, fallback=True)
+    session = CheckedSession(model, tolerance=1e-3)
     check_detections(session, [(100, 120), (128, 90)])
-    assert [each["op"] for each in session.report()["declined"]] == ["Loop"]

@@ -1,0 +1,219 @@
+"""Loop, which the runtime drives while its tensors stay on the device."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+from onnx import TensorProto, helper
+from provider_models import declined_ops, on_cpu, partition_sizes
+
+from harness import HOST_PROVIDER, PROVIDER, PROVIDER_ERRORS, Graph, Session, assert_close, normal, on_device, reference
+
+
+def loop_body(graph, shape, prefix=""):
+    body = graph.child()
+    inputs = ("turn", np.int64, []), ("go_on", bool, []), ("total", np.float32, shape)
+    return body, *(body.input(prefix + name, dtype, dimensions) for name, dtype, dimensions in inputs)
+
+
+def counted(*trips, shape=(80,)):
+    return Graph(*({"x": normal(shape), "trips": n} for n in trips))
+
+
+def growing(graph, shape):
+    """Appends a row in each turn, as Mask R-CNN pastes its masks."""
+    body, turn, go_on, total = loop_body(graph, [None, *shape[1:]])
+    row = body.op("Mul", "x", body.op("Cast", turn, to=TensorProto.FLOAT))
+    return graph.op("Loop", "trips", True, "x", body=body.body(go_on, body.op("Concat", total, row, axis=0)))
+
+
+def cost_of_run(session, feed):
+    before = session.counts()
+    session.run(None, feed)
+    return {name: count - before[name] for name, count in session.counts().items()}
+
+
+@pytest.mark.parametrize("condition", [True, None])
+def test_body_reads_outer_values_and_constants(condition):
+    graph = counted(3, 0, 1, -1)
+    captured, weight = graph.op("Neg", "x"), graph.constant(normal(80))
+    body, _, go_on, total = loop_body(graph, [80])
+    step = body.body(go_on, body.op("Add", body.op("Mul", total, weight), captured))
+    # Only the capture leads from the first partition to the Loop.
+    looped = graph.op("Loop", "trips", condition, "x", body=step)
+    session = graph.assert_matches_cpu(graph.op("Add", looped, captured))
+    assert partition_sizes(session) == [1, 1, 2]
+    assert declined_ops(session) == []
+
+
+def test_trip_count_that_the_device_computes_and_a_constant_start():
+    graph = Graph(*({"x": normal((n, 9))} for n in (4, 0, 2)))
+    trips = graph.op("Gather", graph.op("Shape", "x"), 0)
+    body, turn, go_on, total = loop_body(graph, [9])
+    step = body.body(body.op("Identity", go_on), body.op("Add", total, body.op("Gather", "x", turn)))
+    graph.assert_matches_cpu(graph.op("Loop", trips, True, normal(9), body=step))
+
+
+def test_condition_only():
+    graph = Graph(*({"x": np.float32([start, 2])} for start in (1, 500, 40)))
+    body, _, _, total = loop_body(graph, [2])
+
+    def is_small(g, x):
+        return g.op("Less", g.op("ReduceSum", x, keepdims=0), 100.0)
+
+    doubled = body.op("Add", total, total)
+    step = body.body(is_small(body, doubled), doubled)
+    graph.assert_matches_cpu(graph.op("Loop", None, is_small(graph, "x"), "x", body=step))
+
+
+@pytest.mark.parametrize("shape", [(3,), (0, 2), (5, 300)])
+def test_scan_outputs(shape):
+    graph = counted(3, 0, 1, shape=shape)
+    body, turn, go_on, total = loop_body(graph, shape)
+    new = body.op("Add", total, "x")
+    scanned = body.op("Neg", new), body.op("Less", new, 0.0), body.op("Identity", turn)
+    outputs = graph.multi("Loop", 4, "trips", True, "x", body=body.body(go_on, new, *scanned))
+    graph.assert_matches_cpu(*outputs, graph.op("Not", outputs[2]))
+
+
+def test_scan_output_that_changes_shape_raises():
+    graph = counted(2, shape=(2, 3))
+    body, _, go_on, total = loop_body(graph, [None, None])
+    new = body.op("Transpose", total)
+    outputs = graph.multi("Loop", 2, "trips", True, "x", body=body.body(go_on, new, body.op("Neg", new)))
+    with pytest.raises(PROVIDER_ERRORS, match=r"scan output has the shape \[2, 3\] in turn 1, but \[3, 2\]"):
+        Session(graph.model(*outputs)).run(None, graph.feeds[0])
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_carried_values_that_pass_through(swapped):
+    graph = counted(3, 0, 2)
+    body, _, go_on, first = loop_body(graph, [80])
+    second, total = body.input("second", np.float32, [80]), body.input("sum", np.float32, [80])
+    passed = (body.op("Identity", second), body.op("Identity", first)) if swapped else (first, second)
+    step = body.body(go_on, *passed, body.op("Sub", body.op("Mul", total, first), second))
+    graph.assert_matches_cpu(*graph.multi("Loop", 3, "trips", True, "x", graph.op("Exp", "x"), "x", body=step))
+
+
+@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+def test_an_if_a_growing_value_a_computed_condition_and_a_scan_output(provider):
+    graph = Graph({"x": np.float32([1, 2])}, {"x": np.float32([40, 50])})
+    weight = graph.constant([1.5, 2.0])
+    body, turn, _, total = loop_body(graph, [None])
+    last = body.op("Slice", total, [-2], [2**62])
+    (new,) = body.branch(
+        body.op("Less", turn, 2), lambda g: [g.op("Mul", last, weight)], lambda g: [g.op("Add", last, last)]
+    )
+    go_on = body.op("Less", body.op("ReduceSum", new, keepdims=0), 100.0)
+    step = body.body(go_on, body.op("Concat", total, new, axis=0), body.op("Neg", new))
+    on_host = provider == HOST_PROVIDER
+    outputs = graph.multi("Loop", 2, 20, True, "x", body=step)
+    session = graph.assert_matches_cpu(*outputs, fallback=on_host, provider=provider)
+    assert declined_ops(session) == (["Loop"] if on_host else [])
+
+
+def test_loop_inside_an_if_inside_a_loop():
+    graph = counted(4, 0, 1)
+    weight = graph.constant(normal(80))
+    outer, turn, go_on, total = loop_body(graph, [80])
+
+    def then(g):
+        inner, _, again, part = loop_body(g, [80], "inner_")
+        return [g.op("Loop", turn, True, total, body=inner.body(again, inner.op("Sum", part, weight, total, "x")))]
+
+    chosen = outer.branch(outer.op("Less", turn, 3), then, lambda g: [g.op("Tanh", total)])
+    session = graph.assert_matches_cpu(graph.op("Loop", "trips", True, "x", body=outer.body(go_on, *chosen)))
+    assert declined_ops(session) == []
+
+
+def test_between_nodes_on_the_cpu():
+    graph = counted(3, 0)
+    start, captured = on_cpu(graph, "x"), on_cpu(graph, graph.op("Neg", "x"))
+    body, _, go_on, total = loop_body(graph, [80])
+    new = body.op("Mul", total, captured)
+    outputs = graph.multi("Loop", 2, "trips", True, start, body=body.body(go_on, new, body.op("Neg", new)))
+    session = graph.assert_matches_cpu(on_cpu(graph, outputs[0]), outputs[1], fallback=True)
+    assert declined_ops(session) == ["Scaler"] * 3
+
+
+def test_body_with_a_declined_node_stays_on_the_cpu():
+    graph = counted(3, 0)
+    body, _, go_on, total = loop_body(graph, [80])
+    step = body.body(go_on, on_cpu(body, body.op("Add", total, "x")))
+    session = graph.assert_matches_cpu(graph.op("Loop", "trips", True, "x", body=step), fallback=True)
+    assert declined_ops(session) == ["Loop", "Scaler"]
+
+
+def test_carried_sequence_stays_on_the_cpu():
+    graph = counted(3, 0)
+    body, _, go_on, total = loop_body(graph, [80])
+    step = body.body(go_on, body.op("Add", total, "x"))
+    for values in step.input, step.output:
+        values.append(helper.make_tensor_sequence_value_info("parts", TensorProto.FLOAT, [80]))
+    looped, parts = graph.multi("Loop", 2, "trips", True, "x", graph.op("SequenceConstruct", "x"), body=step)
+    session = graph.assert_matches_cpu(looped, graph.op("ConcatFromSequence", parts, axis=0), fallback=True)
+    assert "Loop" in declined_ops(session)
+
+
+def test_bound_state_is_updated_in_place():
+    graph = counted(3)
+    body, _, go_on, total = loop_body(graph, [80])
+    looped = graph.op("Loop", "trips", True, "x", body=body.body(go_on, body.op("Add", total, "x")))
+    session = Session(graph.model(looped))
+    binding, state = session.io_binding(), on_device(graph.feeds[0]["x"])
+    binding.bind_ortvalue_input("x", state)
+    binding.bind_ortvalue_output(looped, state)
+    for trips in (3, 0, 1):
+        binding.bind_cpu_input("trips", np.array(trips))
+        session.run_with_iobinding(binding)
+    assert_close(state.numpy(), 8 * graph.feeds[0]["x"])
+
+
+def test_repeated_run_costs_one_submission_a_turn_and_no_recording():
+    graph = counted(20, 0, 20, shape=(1, 80))
+    session = graph.assert_matches_cpu(growing(graph, (1, 80)))
+    cost = cost_of_run(session, graph.feeds[0])
+    assert (cost["submissions"], cost["compiles"], cost["plans"], cost["recordings"]) == (20, 0, 0, 0)
+
+
+def test_growing_value_fits_a_memory_limit_that_has_no_room_to_spare():
+    shape = (1, 1 << 16)
+    graph = counted(8, shape=shape)
+    rows = 1 + 8 + 9 + 9  # The input, the values of the last two turns, and the output.
+    graph.assert_matches_cpu(growing(graph, shape), options={"memory_limit": (rows + 1) * 4 * shape[1]})
+
+
+def test_error_in_the_body_names_the_node_and_leaves_the_session_usable():
+    graph = counted(5, 1_000_000_000, shape=(5, 3))
+    body, turn, go_on, total = loop_body(graph, [3])
+    step = body.body(go_on, body.op("Add", total, body.op("Gather", "x", turn, name="pick")))
+    model = graph.model(graph.op("Loop", "trips", True, normal(3), body=step))
+    session = Session(model)
+    with pytest.raises(PROVIDER_ERRORS, match=r"'pick'.*out of range"):
+        session.run(None, graph.feeds[1])
+    assert_close(session.run(None, graph.feeds[0])[0], reference(model, graph.feeds[:1])[0][0])
+
+
+def test_terminate_stops_an_endless_loop():
+    graph = counted(2, 2**62)
+    body, _, go_on, total = loop_body(graph, [80])
+    looped = graph.op("Loop", "trips", True, "x", body=body.body(go_on, body.op("Neg", total)))
+    session, options = Session(graph.model(looped)), ort.RunOptions()
+    session.run(None, graph.feeds[0])
+    threading.Timer(0.2, setattr, (options, "terminate", True)).start()
+    with pytest.raises(PROVIDER_ERRORS, match="terminate"):
+        session.run(None, graph.feeds[1], options)
+    assert_close(session.run(None, graph.feeds[0])[0], graph.feeds[0]["x"])
+    assert session.counts()["recordings"] == 1, "turns piled up in the queue"
+
+
+def test_threads():
+    graph = counted(*range(12), shape=(1, 80))
+    model = graph.model(growing(graph, (1, 80)))
+    session = Session(model)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda feed: session.run(None, feed), graph.feeds))
+    for (got,), (want,) in zip(results, reference(model, graph.feeds), strict=True):
+        assert_close(got, want)
