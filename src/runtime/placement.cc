@@ -1,6 +1,7 @@
 #include "runtime/placement.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <numeric>
 
@@ -29,17 +30,14 @@ int64_t find_gap(const std::vector<std::pair<int64_t, int64_t>>& taken, int64_t 
   return best >= 0 ? best : free_from;
 }
 
-}  // namespace
+int64_t total_bytes(const Placement& placement) {
+  return std::accumulate(placement.block_bytes.begin(), placement.block_bytes.end(), int64_t{0});
+}
 
-// Largest first, each into the tightest gap among the tensors that it overlaps in time. Those are found through
-// buckets of waves, so the work grows with the number of tensors times the number alive at once.
-Placement place(std::span<const Lifetime> lifetimes, int64_t block_limit) {
+// Each goes into the tightest gap among the tensors that it overlaps in time. Those are found through buckets of waves,
+// so the work grows with the number of tensors times the number alive at once.
+Placement place_in_order(std::span<const Lifetime> lifetimes, std::span<const size_t> order, int64_t block_limit) {
   constexpr int kWavesInBucket = 16;
-  std::vector<size_t> order(lifetimes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](size_t a, size_t b) { return lifetimes[a].bytes > lifetimes[b].bytes; });
-
   Placement placement{std::vector<Placement::Place>(lifetimes.size()), {}};
   std::vector<std::vector<size_t>> buckets;
   std::vector<std::pair<int64_t, int64_t>> taken;
@@ -71,6 +69,30 @@ Placement place(std::span<const Lifetime> lifetimes, int64_t block_limit) {
     for (size_t bucket = first; bucket <= last; ++bucket) buckets[bucket].push_back(tensor);
   }
   return placement;
+}
+
+}  // namespace
+
+// Largest first is usually as good as can be. Otherwise the longest-lived go first, and in each further try those that
+// came to lie too high.
+Placement place(std::span<const Lifetime> lifetimes, int64_t block_limit) {
+  constexpr int kMostRetries = 6;
+  const int64_t least = live_peak(lifetimes);
+  const int64_t enough = least + least / 10 + std::ssize(lifetimes) * gpu::Buffer::kAlignment;
+  std::vector<size_t> order(lifetimes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return lifetimes[i].bytes; });
+  Placement best = place_in_order(lifetimes, order, block_limit);
+  if (total_bytes(best) <= enough) return best;
+
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return lifetimes[i].last - lifetimes[i].first; });
+  for (int retry = 0; retry < kMostRetries && total_bytes(best) > enough; ++retry) {
+    const Placement tried = place_in_order(lifetimes, order, block_limit);
+    if (total_bytes(tried) < total_bytes(best)) best = tried;
+    std::ranges::stable_partition(order,
+                                  [&](size_t i) { return tried.places[i].offset + lifetimes[i].bytes > enough; });
+  }
+  return best;
 }
 
 Placement place_with_margins(std::span<const Lifetime> lifetimes, int64_t block_limit, int64_t margin) {

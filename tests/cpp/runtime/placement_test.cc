@@ -15,6 +15,22 @@ TEST(Placement, AChainNeedsRoomForTwoTensors) {
   EXPECT_EQ(place(chain, 1 << 30).block_bytes, std::vector<int64_t>{8192});
 }
 
+TEST(Placement, ResidualBlocksWithWorkspacesStayNearTheirLivePeak) {
+  std::mt19937 random(3);
+  const auto bytes = [&](unsigned most) { return int64_t{1 + static_cast<int>(random() % most)} << 16; };
+  for (int network = 0; network < 200; ++network) {
+    std::vector<Lifetime> lifetimes;
+    for (int wave = 0; wave < 40; wave += 5) {
+      lifetimes.push_back({bytes(32), wave, wave + 5});
+      for (const int layer : {wave + 1, wave + 3}) {
+        lifetimes.push_back({bytes(40), layer, layer + 1});
+        lifetimes.push_back({bytes(8), layer + 1, std::min(layer + 2, wave + 5)});
+      }
+    }
+    ASSERT_LE(place(lifetimes, 1 << 30).block_bytes.front(), live_peak(lifetimes) * 5 / 4) << network;
+  }
+}
+
 TEST(Placement, TheLivePeakCountsBothEndsOfALifetime) {
   const std::vector<Lifetime> lifetimes{{100, 0, 2}, {20, 2, 3}, {3, 2, 2}, {90, 3, 5}};
   EXPECT_EQ(live_peak(lifetimes), 123);
