@@ -39,3 +39,4 @@ foreach(room IN LISTS rooms)
 endforeach()
 
 add_test_program(ortvk_tests ${all_cases})
+include(cmake/sanitizers.cmake)

@@ -5,6 +5,7 @@ Each command first sets up and builds what it needs, under .dev/.
   demo                  rank sentences with all-MiniLM-L6-v2 on the provider
   test [--models]       the C++ tests, pytest, the Windows compile and lint; --models adds PyTorch and downloads
   test PYTEST_ARGS      pytest alone
+  sanitize [--short]    the C++ tests under AddressSanitizer with UBSan, and under ThreadSanitizer; test runs --short
   bench [ARGS]          time models beside PyTorch and the CPU provider (see ./dev bench --help)
   wheel                 build the manylinux wheel into dist/, and audit it
   windows [CMAKE_ARGS]  compile for Windows with mingw-w64; given a glslang for it (-Dglslang_DIR=...), link too
@@ -24,7 +25,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from tools import build, dependencies, lint, wheel, windows
+from tools import build, dependencies, lint, sanitizers, wheel, windows
 from tools.environment import environment
 from tools.project import CORES, PYTHON, ROOT, DevError, log
 from tools.validation import ValidationLog
@@ -58,12 +59,19 @@ class Commands:
         pytest += ["-q", f"-n{min(CORES, MAX_TEST_WORKERS)}"]
         results = {
             "C++ tests": _unit_tests_pass(variables),
+            "sanitizers": sanitizers.tests_pass(variables, short=True),
             "pytest": subprocess.run(pytest, cwd=ROOT, env=variables).returncode == 0,
             "Windows compile": _compiles_for_windows(),
             "lint": lint.check_sources([]),
         }
         log("; ".join(f"{name} {'passed' if passed else 'FAILED'}" for name, passed in results.items()))
         return int(not all(results.values()))
+
+    def sanitize(self, arguments: list[str]) -> int:
+        if arguments not in ([], ["--short"]):
+            raise DevError("sanitize takes only --short")
+        self._prepare(targets=())
+        return int(not sanitizers.tests_pass({"GALLIVM_PERF": "nopt"} | environment(), short=bool(arguments)))
 
     def bench(self, arguments: list[str]) -> int:
         self._prepare("models", "bench", targets=build.LIBRARIES)
