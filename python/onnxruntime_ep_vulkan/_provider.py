@@ -67,9 +67,9 @@ def _to_text(value: OptionValue) -> str:
 
 
 def _look_up(option: str, value: str, table: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
-    if value not in table:
+    if (word := value.strip().lower()) not in table:
         raise ValueError(f"unknown value {value!r} for {option}; the valid ones are {', '.join(table)}")
-    return table[value]
+    return table[word]
 
 
 def _is_named(device: Device, name: str) -> bool:

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <functional>
 #include <limits>
+#include <optional>
 
 #include "gpu/os.h"
 #include "ir/error.h"
@@ -34,6 +36,14 @@ std::string join(const Items& items, Name name) {
   return text;
 }
 
+/// Empty unless all of the text is one number that fits.
+template <class Number>
+std::optional<Number> read(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
 /// An option's value as it was typed.
 struct Value {
   std::string_view key;
@@ -59,17 +69,26 @@ struct Value {
   template <class Number>
   [[nodiscard]] Number at_least(Number least) const {
     const std::string_view digits = trim(text);
-    Number number = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-    if (error != std::errc() || end != digits.data() + digits.size() || number < least) {
-      reject(cat("whole numbers from ", least, " to ", std::numeric_limits<Number>::max()));
+    constexpr Number kMost = std::numeric_limits<Number>::max();
+    std::optional<Number> number = read<Number>(digits);
+    // Python passes 4e9 as 4000000000.0.
+    if (const auto real = read<double>(digits); !number && real && *real == std::floor(*real)) {
+      if (std::abs(*real) < static_cast<double>(kMost)) number = static_cast<Number>(*real);
     }
-    return number;
+    if (!number || *number < least) reject(cat("whole numbers from ", least, " to ", kMost));
+    return *number;
   }
 
   /// Absolute, as the working directory may change while the session lives.
   [[nodiscard]] std::filesystem::path path() const {
-    const std::string_view utf8 = trim(text);
+    std::string utf8(trim(text));
+    // No shell has seen the value, and nobody means a folder named ~.
+    if (utf8 == "~" || utf8.starts_with("~/") || utf8.starts_with("~\\")) {
+      auto home = gpu::environment_variable("HOME");
+      if (!home) home = gpu::environment_variable("USERPROFILE");
+      if (!home) reject("paths without ~, since there is no home folder");
+      utf8.replace(0, 1, *home);
+    }
     return utf8.empty() ? std::filesystem::path() : std::filesystem::absolute(std::u8string(utf8.begin(), utf8.end()));
   }
 };

@@ -34,9 +34,17 @@ void Weights::hold(Entry& entry, std::shared_ptr<gpu::Buffer> buffer) {
 }
 
 ir::Hash Weights::add(const ops::Initializer& initializer) {
-  const std::span<const std::byte> bytes = initializer.bytes();
   const ir::Shape shape(initializer.shape.begin(), initializer.shape.end());
-  const int64_t expected = byte_size(initializer.type, ir::product(shape).offset());
+  const int64_t elements = ir::product(shape).offset();
+  const auto refuse = [&](int64_t limit, const char* unit) {
+    fail("the weight '", initializer.name, "' is a tensor of ", initializer.type, shape, ", and the limit is ", limit,
+         unit);
+  };
+  if (elements > ir::kMaxElements) refuse(ir::kMaxElements, " elements");
+  const int64_t expected = byte_size(initializer.type, elements);
+  const int64_t most = context_.options.traits.max_allocation;
+  if (expected > most) refuse(most, " bytes, the most that one buffer of this device holds");
+  const std::span<const std::byte> bytes = initializer.bytes();
   if (std::ssize(bytes) != expected) {
     fail("the weight '", initializer.name, "' has ", bytes.size(), " bytes, but its shape ", shape, " needs ",
          expected);

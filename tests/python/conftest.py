@@ -17,6 +17,7 @@ VALIDATING = pytest.StashKey[bool]()
 
 def pytest_addoption(parser):
     parser.addoption("--models", action="store_true", help="add the tests that need PyTorch or downloads")
+    parser.addoption("--large", action="store_true", help="add the tests that need gigabytes of memory")
     parser.addoption("--seeds", default="0:150", metavar="FIRST:END", help="the seeds of the random graphs")
     parser.addoption("--mask", metavar="NAMES", help="weaken every device by these trait masks, comma-separated")
     parser.addoption("--lanes", type=int, choices=(4, 8, 16), help="the subgroup size of lavapipe")

@@ -1,6 +1,9 @@
 """Models and measurements that the robustness tests share."""
 
 import gc
+import os
+import subprocess
+import sys
 
 import numpy as np
 
@@ -23,6 +26,12 @@ def outer_product(then=lambda graph, value: value):
     graph = Graph()
     table = graph.op("Mul", graph.input("x", np.float32, ["n", 1]), np.ones(1024, np.float32), name="spread")
     return graph.model(graph.op("ReduceMax", then(graph, table), [1]))
+
+
+def run_fresh(script, **variables):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **variables}
+    command = [sys.executable, "-c", f"import onnxruntime_ep_vulkan as vulkan\n{script}"]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
 
 
 def device_memory():

@@ -102,6 +102,12 @@ def test_tensor_past_one_allocation_is_refused_and_the_session_goes_on():
     assert_close(session.run(None, {"x": x, "shape": np.array([3, 2])})[0], np.full((3, 2), x))
 
 
+def test_a_bad_index_that_no_result_depends_on_is_never_read():
+    graph = Graph({"x": normal((4, 3)), "rows": [2, FAR]})
+    first = graph.op("Slice", graph.op("Gather", "x", "rows"), [0], [1])
+    graph.assert_matches_cpu(first, expect=lambda x, rows: [x[2:3]], options={"debug": "guards"})
+
+
 def test_names_reach_neither_shaders_nor_paths(tmp_path):
     def cached_files(name, folder):
         graph = Graph({name: normal((4, 3)), "rows": integers(2, 0, 4)}, {name: normal((5, 3)), "rows": [4, 0]})

@@ -1,11 +1,8 @@
 """The main kernel families on weaker devices. `--mask` and `--lanes` run any other test in the same way."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
+from robustness_models import run_fresh
 
 import onnxruntime_ep_vulkan as vulkan
 from harness import Graph, integers, normal
@@ -38,19 +35,19 @@ def check_arithmetic():
     half.assert_matches_cpu(half.op("MatMul", "x", normal((24, 20), np.float16, scale=0.2)))
 
 
-def run_fresh(script, **variables):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **variables}
-    command = [sys.executable, "-c", f"import onnxruntime_ep_vulkan as vulkan\n{script}"]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
-
-
 @pytest.mark.parametrize(
     ("masks", "lanes"),
-    [("minimum_limits,no_matrices,no_mapped_memory", 4), ("minimum_limits,no_subgroups,no_float16", 8)],
+    [
+        ("minimum_limits,no_matrices,no_mapped_memory,short_submissions", 4),
+        ("minimum_limits,no_subgroups,no_float16", 8),
+        ("no_matrices", 16),
+    ],
 )
 def test_kernel_families(masks, lanes):
     script = "vulkan.register(); import test_weak_devices as t; print(vulkan.devices()[0].name); t.check_arithmetic()"
-    result = run_fresh(f"{script}; t.check_ordering()", ORT_VULKAN_MASK=masks, **{LANES: str(32 * lanes)})
+    # With 16 lanes, lavapipe overruns its own stack when it compiles a shader with int64 elements.
+    script += "; t.check_ordering()" if lanes < 16 else ""
+    result = run_fresh(script, ORT_VULKAN_MASK=masks, **{LANES: str(32 * lanes)})
     assert result.returncode == 0, result.stderr
     if "llvmpipe" in vulkan.devices()[0].name:
         assert f"{32 * lanes} bits" in result.stdout

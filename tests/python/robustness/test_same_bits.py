@@ -1,0 +1,54 @@
+"""The same input gives the same bits, whichever shapes a session saw first."""
+
+import numpy as np
+import pytest
+
+from harness import Graph, Session, normal
+
+
+def softmax(graph, x):
+    return graph.op("Softmax", x)
+
+
+def norm(graph, x):
+    return graph.op("Sub", x, graph.op("ReduceMean", x, [-1]))
+
+
+def broadcast(graph, x):
+    """A costly map that is computed again for each use if it has few."""
+    gate = graph.op("Tanh", graph.op("Exp", graph.op("Slice", x, [0], [1], [1])))
+    return graph.op("Add", graph.op("Mul", x, gate), x)
+
+
+def convolution(graph, x):
+    return graph.op("Conv", graph.op("Relu", x), normal((8, 8, 3, 3)), pads=[1] * 4, strides=[2, 2])
+
+
+def attention(graph, x):
+    scores = graph.op("MatMul", x, graph.op("Transpose", x, perm=[0, 2, 1]))
+    return graph.op("MatMul", graph.op("Softmax", scores), graph.op("MatMul", x, normal((16, 16))))
+
+
+FROM_FIRST_RUN = pytest.mark.xfail(
+    strict=True, raises=AssertionError, reason="a pass decides by the first run's sizes, and leaves no guard"
+)
+CASES = [
+    pytest.param(softmax, np.float32, [(40, 50), (2, 70000)], marks=FROM_FIRST_RUN),
+    (softmax, np.float32, [(40, 50), (2, 7000)]),
+    (norm, np.float32, [(40, 50), (2, 7000)]),
+    (broadcast, np.float32, [(300, 2), (200, 90)]),
+    pytest.param(broadcast, np.float16, [(300, 2), (200, 90)], marks=FROM_FIRST_RUN),
+    (convolution, np.float32, [(2, 8, 2, 2), (3, 8, 33, 30)]),
+    (attention, np.float32, [(2, 3, 16), (3, 70, 16)]),
+]
+
+
+@pytest.mark.parametrize(("build", "dtype", "shapes"), CASES)
+def test_order_of_shapes_does_not_matter(build, dtype, shapes):
+    graph = Graph(*({"x": normal(shape, dtype)} for shape in shapes))
+    model = graph.model(build(graph, "x"))
+    one, other = Session(model), Session(model)
+    forwards = [one.run(None, feed)[0] for feed in graph.feeds]
+    backwards = [other.run(None, feed)[0] for feed in reversed(graph.feeds)]
+    for first, second in zip(forwards, reversed(backwards), strict=True):
+        np.testing.assert_array_equal(first, second)
