@@ -60,7 +60,14 @@ def half(graph: Builder, x: str) -> str:
     return graph.op("Cast", graph.op("MaxPool", halves, kernel_shape=[3, 3]), to=onnx.TensorProto.FLOAT)
 
 
-MODELS = {planning.residual: 15, planning.convolutions: 6, attention: 12, large_weights: 1, selection: 1, half: 1}
+MODELS: dict[planning.Layer, int] = {
+    planning.residual: 15,
+    planning.convolutions: 6,
+    attention: 12,
+    large_weights: 1,
+    selection: 1,
+    half: 1,
+}
 
 
 @dataclasses.dataclass
@@ -98,7 +105,7 @@ class HeapInfo(ctypes.Structure):
 
 
 def measure() -> Figures:
-    """Bytes, once idle memory has gone back. Closing a session sees to that on the device, and loading one reports it."""
+    """Bytes, once idle memory has gone back. Closing a session sees to that, and loading one reports it."""
     gc.collect()
     model = planning.build(planning.transposes, 1).SerializeToString()
     load(model, vulkan.get_ep_name())
@@ -190,7 +197,7 @@ def main() -> int:
     vulkan.register()
     print(vulkan.devices()[0].name)
     cases = [make_case(layer, SHAPES) for layer in MODELS]
-    parts = [
+    parts: list[tuple[float, Callable[[], list[str]]]] = [
         (arguments.seconds, lambda: soak_threads(cases, arguments.threads, arguments.seconds)),
         (arguments.cycles, lambda: soak_cycles(cases, arguments.cycles)),
     ]

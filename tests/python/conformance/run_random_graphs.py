@@ -20,7 +20,6 @@ ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "ORT_DISABLE_TELEMETRY": "1",
 }
-HUNG_SECONDS = 120
 PROGRESS_SECONDS = 30
 
 
@@ -66,13 +65,13 @@ class Worker:
         self.seed, self.started = seed, time.monotonic()
         self.connection.send(seed)
 
-    def outcome(self):
+    def outcome(self, patience):
         """None while it is at work. One that has crashed or hangs is stopped."""
         if not self.connection.poll():
-            if time.monotonic() - self.started < HUNG_SECONDS:
+            if time.monotonic() - self.started < patience:
                 return None
             self.stop()
-            return f"no answer for {HUNG_SECONDS} s"
+            return f"no answer for {patience:g} s"
         try:
             return self.connection.recv()
         except (EOFError, OSError):
@@ -86,7 +85,7 @@ class Worker:
         self.connection.close()
 
 
-def run(seeds, processes, seconds):
+def run(seeds, processes, seconds, patience):
     """Gives the seeds that are done, and those of them that failed."""
     start = said = time.monotonic()
     waiting, done, failed = collections.deque(seeds), set(), set()
@@ -96,7 +95,7 @@ def run(seeds, processes, seconds):
     while workers and time.monotonic() - start < seconds:
         multiprocessing.connection.wait([worker.connection for worker in workers], 1)
         for worker in list(workers):
-            if (outcome := worker.outcome()) is None:
+            if (outcome := worker.outcome(patience)) is None:
                 continue
             done.add(worker.seed)
             if outcome:
@@ -120,11 +119,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=parse_ranges, default="0:20000", metavar="FIRST:END[,FIRST:END...]")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
+    parser.add_argument("--patience", type=float, default=120, help="seconds after which a graph counts as hung")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     os.environ.update(ENVIRONMENT)
     start = time.monotonic()
-    done, failed = run(arguments.seeds, arguments.processes, arguments.seconds)
+    done, failed = run(arguments.seeds, arguments.processes, arguments.seconds, arguments.patience)
     left = set(arguments.seeds) - done
     print(f"{len(done) - len(failed)} of {len(done)} graphs agree, in {time.monotonic() - start:.0f} s")
     print(f"done: {ranges_of(done)}\nfailed: {ranges_of(failed)}\nleft: {ranges_of(left)}")
