@@ -25,11 +25,13 @@ def reader(open_session: Callable[[str], ort.InferenceSession], **settings: Any)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("image")
+    parser.add_argument("--side", type=int, default=736, help="pixels to which a shorter side is enlarged")
     arguments = parser.parse_args()
 
     vulkan.register()
-    result = reader(lambda model: ort.InferenceSession(model, providers=[vulkan.provider()]))(arguments.image)
-    print("\n".join(result.txts or ()))
+    settings = {"Det.limit_side_len": arguments.side}
+    read = reader(lambda model: ort.InferenceSession(model, providers=[vulkan.provider()]), **settings)
+    print("\n".join(read(arguments.image).txts or ()))
 
 
 if __name__ == "__main__":

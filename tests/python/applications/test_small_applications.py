@@ -4,27 +4,44 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from huggingface_hub import hf_hub_download
-from PIL import Image, ImageDraw, ImageFont
+from onnx import numpy_helper
 
 from applications.checked import CheckedSession
+from applications.pages import page
 from benchmarks.checks import cpu_session
 from examples import identify_files, read_text
 from examples.rank_sentences import MODEL, QUERY, SENTENCES, embed, tokenize
 from harness import Session
 
 
+def with_last_bits_changed(source, path, seed):
+    """A CPU session of the model with each scale of its norms moved to a neighbouring float."""
+    model, random = onnx.load(source), np.random.default_rng(seed)
+    for weight in model.graph.initializer:
+        if weight.name.endswith("LayerNorm.weight"):
+            sides = random.choice(np.float32([-np.inf, np.inf]), weight.dims)
+            weight.raw_data = np.nextafter(numpy_helper.to_array(weight), sides).tobytes()
+    onnx.save(model, path)
+    return cpu_session(path)
+
+
 @pytest.mark.downloads
-def test_minilm_in_int8():
+def test_minilm_in_int8(tmp_path):
     """A last bit that differs can flip one rounding to 8 bits, and later layers spread that.
 
-    So two right results can differ, but they lie about equally far from the float32 model's.
+    So two right results differ as the CPU provider's own do, and lie about equally far from the float32 model's.
     """
     exact, quantized = (hf_hub_download(MODEL, f"onnx/{name}.onnx") for name in ("model", "model_quantized"))
     sessions = Session(quantized), cpu_session(quantized), cpu_session(exact)
-    for texts in ([QUERY, *SENTENCES[:2]], SENTENCES[2:4]):
-        got, want, truth = (embed(session, tokenize(texts)) for session in sessions)
+    batches = [tokenize(texts) for texts in ([QUERY, *SENTENCES[:2]], SENTENCES[2:4])]
+    changed = (with_last_bits_changed(quantized, tmp_path / "model.onnx", seed) for seed in range(8))
+    own = max(np.abs(embed(each, feeds) - embed(sessions[1], feeds)).mean() for each in changed for feeds in batches)
+    for feeds in batches:
+        got, want, truth = (embed(session, feeds) for session in sessions)
+        assert np.abs(got - want).mean() <= 2 * own
         assert np.linalg.norm(got - truth) < 1.25 * np.linalg.norm(want - truth)
         assert np.argsort(got @ got[0]).tolist() == np.argsort(want @ want[0]).tolist()
     assert sessions[0].counts()["compiles"] == 1
@@ -37,13 +54,6 @@ def test_magika():
         "json": json.dumps([{"name": f"item {n}", "price": n * 1.5} for n in range(40)], indent=2).encode(),
     }
     assert [identifier.identify_bytes(content).output.label for content in contents.values()] == list(contents)
-
-
-def page(lines, size):
-    image = Image.new("RGB", size, "white")
-    for row, line in enumerate(lines):
-        ImageDraw.Draw(image).text((12, 12 + 44 * row), line, "black", ImageFont.load_default(26))
-    return np.asarray(image)
 
 
 def test_rapidocr():
