@@ -1,6 +1,7 @@
 // Comparisons, logic, operations on bits, and selection.
 
 #include "ops/operator.h"
+#include "ops/phase.h"
 
 namespace ortvk::ops {
 namespace {
@@ -29,7 +30,9 @@ Lowering BitShift(Attributes& attributes) {
 
 Lowering Where(Attributes& /*attributes*/) {
   return [](Call& call) {
-    return elementwise(call.input(1).type(), call.inputs(), [](auto x) { return select(x[0], x[1], x[2]); });
+    const Value selection =
+        elementwise(call.input(1).type(), call.inputs(), [](auto x) { return select(x[0], x[1], x[2]); });
+    return as_phase(selection).value_or(selection);
   };
 }
 

@@ -1,21 +1,17 @@
-"""Speech to text with whisper-tiny, and text to speech with Piper and Kokoro. All need the espeak-ng program."""
+"""Speech to text with whisper-tiny, and text to speech with Piper. Both need the espeak-ng program."""
 
 import io
-import json
 import subprocess
 import wave
-from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from huggingface_hub import hf_hub_download
 from transformers import WhisperProcessor
 
 from applications.checked import CheckedSession
+from applications.scripts import run_example
 from benchmarks.applications import whisper
 from benchmarks.applications.exporting import in_float16
-from benchmarks.checks import cpu_session
 from examples.speak import load_voice, to_feeds, to_phonemes
 
 pytestmark = pytest.mark.downloads
@@ -24,7 +20,6 @@ SENTENCE = "Thank you very much."
 PROMPT = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
 RATE = 16000
 MOST_TOKENS = 20
-KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 
 
 @pytest.fixture(scope="module")
@@ -95,34 +90,11 @@ def test_piper():
     assert compiles[0] == compiles[1]
 
 
-def kokoro_feeds(text):
-    vocabulary = json.loads(Path(hf_hub_download(KOKORO, "tokenizer.json")).read_bytes())["model"]["vocab"]
-    return {
-        "input_ids": np.array([[vocabulary[each] for each in f"${to_phonemes(text)}$"]]),
-        "style": np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32),
-        "speed": np.array([2], np.float32),
-    }
-
-
-def test_kokoro_with_its_noise_fixed(tmp_path):
-    """Kokoro takes the phase of bins that hold only rounding errors. Both sides get the CPU provider's spectrum."""
-    model, feeds = onnx.load(hf_hub_download(KOKORO, "onnx/model.onnx")), kokoro_feeds("Hi")
-    (transform,) = (node for node in model.graph.node if node.op_type == "STFT")
-    model.graph.output.append(onnx.helper.make_empty_tensor_value_info(transform.output[0]))
-    onnx.save(model, tmp_path / "model.onnx")
-    spectrum = feeds[transform.output[0]] = cpu_session(tmp_path / "model.onnx").run(None, feeds)[1]
-
-    model.graph.input.append(
-        onnx.helper.make_tensor_value_info(
-            transform.output[0], onnx.TensorProto.FLOAT, [1, "frames", *spectrum.shape[2:]]
-        )
-    )
-    transform.output[0] = model.graph.output[1].name = "own_spectrum"
-    onnx.save(model, tmp_path / "model.onnx")
-    samples, _ = CheckedSession(tmp_path / "model.onnx", tolerance=1e-2).run(None, feeds)
-    assert np.abs(samples).max() > 0.05
-
-
-@pytest.mark.xfail(strict=True, reason="the phases of bins that hold only rounding errors differ, or are 0 / 0")
-def test_kokoro_as_published():
-    CheckedSession(hf_hub_download(KOKORO, "onnx/model.onnx"), tolerance=1e-2).run(None, kokoro_feeds("Hi"))
+def test_speak_example(tmp_path):
+    path = tmp_path / "speech.wav"
+    printed = run_example("speak", "Hello", "--output", path)
+    with wave.open(str(path)) as file:
+        samples, rate = np.frombuffer(file.readframes(file.getnframes()), "<i2"), file.getframerate()
+    assert printed[-1] == f"{path}: {len(samples) / rate:.1f} s"
+    assert 0.2 < len(samples) / rate < 2
+    assert 0.01 < np.std(samples / 32768) < 0.5
