@@ -1,6 +1,7 @@
 #include "kernels/indexing.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
@@ -23,6 +24,21 @@ Expr epilogue(const Target& target, std::span<const ir::Size> index, const Expr&
   return ir::transform(ir::substitute(target.node().result, index), [&](const Expr& part) {
     return part.op() == ir::Op::kLocal ? std::optional(cast(total, part.type())) : std::nullopt;
   });
+}
+
+ir::DType total_type(ir::DType type) {
+  if (is_float(type) || bits(type) >= 32) return type;
+  return is_signed_integer(type) ? ir::DType::kI32 : ir::DType::kU32;
+}
+
+int count_operations(const Expr& expr) {
+  int count = 0;
+  ir::visit(expr, [&](const Expr&) { ++count; });
+  return count;
+}
+
+int workgroup_size(const gpu::Traits& traits, int wanted) {
+  return std::min(wanted, static_cast<int>(std::bit_floor(static_cast<unsigned>(traits.max_invocations))));
 }
 
 int64_t width_dividing(const ir::Size& extent, int64_t limit) {

@@ -14,6 +14,15 @@ ir::Expr instantiate(const ir::Expr& expr, std::span<const ir::Size> axes, std::
 /// The node's result at `index`, where local 0 is `total`. That may be held in a wider type than the node expects.
 ir::Expr epilogue(const Target& target, std::span<const ir::Size> index, const ir::Expr& total);
 
+/// The type in which a kernel holds a total of such terms: narrow integers and bool take 32 bits.
+ir::DType total_type(ir::DType type);
+
+/// The distinct subexpressions, which is what each copy of `expr` adds to a shader.
+int count_operations(const ir::Expr& expr);
+
+/// The threads of a workgroup that is cut into powers of two: `wanted`, itself one, or fewer if the device needs that.
+int workgroup_size(const gpu::Traits& traits, int wanted);
+
 /// The greatest power of two, up to `limit`, that always divides `extent`.
 int64_t width_dividing(const ir::Size& extent, int64_t limit);
 

@@ -31,8 +31,6 @@ struct Tiling {
   [[nodiscard]] int64_t score_width() const { return on_matrices ? 8 : 1; }
 };
 
-int64_t padded(int64_t extent, int64_t multiple) { return round_up(Size(extent), multiple).offset(); }
-
 /// For few keys, for many keys, and for many queries too, as far as they fit.
 std::vector<Tiling> direct_tilings(const gpu::Traits& traits, int64_t features, int64_t value_features) {
   std::vector<Tiling> tilings;
@@ -41,11 +39,14 @@ std::vector<Tiling> direct_tilings(const gpu::Traits& traits, int64_t features, 
   const int large_threads = features + value_features <= 96 ? 128 : 256;
   for (const auto& [threads, queries, keys] : {std::array{128, 64, 32}, {128, 64, 64}, {large_threads, 128, 64}}) {
     if (!tilings.empty() && features + value_features > 256) break;
-    const Tiling tiling{true, threads, queries, keys, padded(features, 16), padded(value_features, 16), true};
+    const Tiling tiling{
+        true, threads, queries, keys, ir::round_up(features, 16).offset(), ir::round_up(value_features, 16).offset(),
+        true};
     const int64_t halves =
         std::max(keys * (tiling.key_depth + tiling.value_depth + 16), queries * (tiling.key_depth + 8));
     const int emulation_bytes = traits.matrix_order == gpu::MatrixOrder::kEmulatedQuads ? threads * 32 : 0;
-    if (halves * 2 + emulation_bytes <= traits.shared_bytes) tilings.push_back(tiling);
+    if (halves * 2 + emulation_bytes <= traits.shared_bytes && threads <= traits.max_invocations)
+      tilings.push_back(tiling);
   }
   return tilings;
 }
@@ -54,12 +55,8 @@ std::optional<Tiling> matrix_tiling(const gpu::Traits& traits, int64_t features,
   constexpr int kSubgroups = 4;
   if (!traits.matrix || !traits.matrix_attention || traits.subgroup_size % traits.matrix->m != 0) return std::nullopt;
   const auto [m, n, k] = *traits.matrix;
-  Tiling tiling{true,
-                kSubgroups * traits.subgroup_size,
-                int64_t{kSubgroups} * m,
-                0,
-                padded(features, k),
-                padded(value_features, n)};
+  Tiling tiling{true, kSubgroups * traits.subgroup_size,  int64_t{kSubgroups} * m,
+                0,    ir::round_up(features, k).offset(), ir::round_up(value_features, n).offset()};
   const int64_t fewest_keys = std::max({n, k, 8 * traits.subgroup_size / m});
   for (tiling.keys = std::max<int64_t>(int64_t{4} * n, fewest_keys); tiling.keys >= fewest_keys; tiling.keys /= 2) {
     const int64_t operands = tiling.keys * (tiling.key_depth + tiling.value_depth + 16) * 2;
@@ -72,7 +69,12 @@ std::optional<Tiling> matrix_tiling(const gpu::Traits& traits, int64_t features,
 
 std::optional<Tiling> portable_tiling(const gpu::Traits& traits, int64_t features, int64_t value_features) {
   for (const auto& [queries, keys] : {std::pair{32, 64}, {32, 32}, {16, 16}, {8, 16}}) {
-    const Tiling tiling{false, kPortableThreads, queries, keys, padded(features, 4), padded(value_features, 4)};
+    const Tiling tiling{false,
+                        kPortableThreads,
+                        queries,
+                        keys,
+                        ir::round_up(features, 4).offset(),
+                        ir::round_up(value_features, 4).offset()};
     const int64_t floats =
         queries * (tiling.key_depth + keys) + keys * (std::max(tiling.key_depth, tiling.value_depth) + 4);
     if ((floats + kPortableThreads) * 4 <= traits.shared_bytes) return tiling;

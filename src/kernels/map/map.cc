@@ -56,9 +56,8 @@ class MapKernel final : public Kernel {
   /// The axis along which a simple map's input lies, if that is not the output's innermost and can be read widely.
   [[nodiscard]] std::optional<size_t> axis_of_transposition() const {
     const size_t inner = innermost(node_.shape);
-    int operations = 0;
-    ir::visit(node_.result, [&](const Expr&) { ++operations; });
-    if (inner == node_.shape.size() || bits(node_.type) < 8 || operations > kMostOperationsInBlock) return std::nullopt;
+    if (inner == node_.shape.size() || bits(node_.type) < 8 || count_operations(node_.result) > kMostOperationsInBlock)
+      return std::nullopt;
     for (size_t axis = 0; axis < inner; ++axis) {
       if (width_dividing(node_.shape[axis], 2) > 1 && runs_along(target_, node_.result, axis)) return axis;
     }

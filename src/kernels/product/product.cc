@@ -55,12 +55,9 @@ class ProductKernel final : public Kernel {
     if (choice > kReductionChoices / 2) return reduction_->build(choice - kReductionChoices);
     const Tile& tile = tiles_.at(static_cast<size_t>(choice / 2));
     const bool split = choice % 2 == 1;
-    const Size row_tiles = ceil_div(bodies_.rows().extent, tile.rows);
-    const Size column_tiles = ceil_div(bodies_.columns().extent, tile.columns);
-    const Size tiles = bodies_.batches() * row_tiles * column_tiles;
-    const Size steps = ceil_div(bodies_.depth(), tile.depth);
-    const Size part_steps = split ? steps_in_part(tile, tiles, steps, target_.traits) : steps;
-    const Size parts = split ? ceil_div(steps, part_steps) : 1;
+    const auto [row_tiles, column_tiles, tiles, steps, steps_in_part, parts] =
+        grid_of(tile, split, bodies_.batches(), bodies_.rows().extent, bodies_.columns().extent, bodies_.depth(),
+                target_.traits);
     const Size elements = ir::product(node_.shape);
 
     const char* tier = tile.direct ? "direct" : (on_matrices_ ? "khr" : "portable");
@@ -70,7 +67,7 @@ class ProductKernel final : public Kernel {
     shader.define("ROW_TILES", row_tiles);
     shader.define("COLUMN_TILES", column_tiles);
     shader.define("STEPS", steps);
-    shader.define("STEPS_IN_PART", part_steps);
+    shader.define("STEPS_IN_PART", steps_in_part);
     shader.define("PARTS", parts);
     if (tile.direct) {
       bodies_.write_direct_loads(shader, tile);

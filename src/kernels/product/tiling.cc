@@ -19,8 +19,6 @@ constexpr int kThreadsPerUnit = 256;
 /// Outputs for each compute unit in a problem of middling size.
 constexpr int64_t kMiddlingOutputsPerUnit = 4096;
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /// Shared memory for a step's operands, whichever way they lie.
 int operand_bytes(const Tile& tile) { return (tile.rows + tile.columns + 16) * (tile.depth + 8) * 2; }
 
@@ -100,15 +98,13 @@ Tile direct_tile(const Arrangement& of) {
 }
 
 double estimate_us(const Tile& tile, bool split, const ProductSizes& sizes, const gpu::Traits& traits) {
-  const int64_t count = sizes.batches * divide_up(sizes.rows, tile.rows) * divide_up(sizes.columns, tile.columns);
-  const int64_t steps = divide_up(sizes.depth, tile.depth);
-  const int64_t own_steps = split ? steps_in_part(tile, count, steps, traits).offset() : steps;
-  const int64_t parts = split ? divide_up(steps, own_steps) : 1;
-  const auto in_turn = static_cast<double>(divide_up(count * parts, traits.compute_units));
+  const TileGrid grid = grid_of(tile, split, sizes.batches, sizes.rows, sizes.columns, sizes.depth, traits);
+  const int64_t parts = grid.parts.offset();
+  const auto in_turn = static_cast<double>(ceil_div(grid.tiles * parts, traits.compute_units).offset());
   const double step_us = std::max(in_turn * tile.step_us, tile.latency_us + (in_turn - 1) * 0.15 * tile.step_us);
   const auto totals = static_cast<double>(parts * sizes.batches * sizes.rows * sizes.columns);
   const double merge_us = split ? kMergeUs + totals * kMergeUsPerTotal : 0;
-  return static_cast<double>(own_steps) * step_us + in_turn * tile.setup_us + merge_us;
+  return static_cast<double>(grid.steps_in_part.offset()) * step_us + in_turn * tile.setup_us + merge_us;
 }
 
 }  // namespace
@@ -150,7 +146,8 @@ std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& 
   for (Tile& tile : whole) tile.splits = false;
   ProductSizes middling = large;
   const int64_t outputs_in_row = std::max<int64_t>(large.batches * large.columns, 1);
-  middling.rows = std::min(divide_up(kMiddlingOutputsPerUnit * traits.compute_units, outputs_in_row), large.rows);
+  middling.rows =
+      std::min(ir::ceil_div(kMiddlingOutputsPerUnit * traits.compute_units, outputs_in_row).offset(), large.rows);
   const std::set<size_t> larger{choose_tile(whole, large, traits).tile, choose_tile(whole, middling, traits).tile};
   std::vector<Tile> few;
   for (const size_t i : larger) {
@@ -178,10 +175,17 @@ TileChoice choose_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes
   return best;
 }
 
-ir::Size steps_in_part(const Tile& tile, const ir::Size& count, const ir::Size& steps, const gpu::Traits& traits) {
+TileGrid grid_of(const Tile& tile, bool split, const ir::Size& batches, const ir::Size& rows, const ir::Size& columns,
+                 const ir::Size& depth, const gpu::Traits& traits) {
+  const ir::Size row_tiles = ceil_div(rows, tile.rows);
+  const ir::Size column_tiles = ceil_div(columns, tile.columns);
+  const ir::Size tiles = batches * row_tiles * column_tiles;
+  const ir::Size steps = ceil_div(depth, tile.depth);
+  if (!split) return {row_tiles, column_tiles, tiles, steps, steps, 1};
   const int per_unit = std::max(kThreadsPerUnit / tile.threads, 1) * (tile.depth < 32 ? 2 : 1);
-  const ir::Size parts = max(ir::Size(per_unit * traits.compute_units) / max(count, 1), 1);
-  return max(ir::ceil_div(steps, parts), kFewestStepsInPart);
+  const ir::Size wanted_parts = max(ir::Size(per_unit * traits.compute_units) / max(tiles, 1), 1);
+  const ir::Size steps_in_part = max(ceil_div(steps, wanted_parts), kFewestStepsInPart);
+  return {row_tiles, column_tiles, tiles, steps, steps_in_part, ceil_div(steps, steps_in_part)};
 }
 
 }  // namespace ortvk::kernels

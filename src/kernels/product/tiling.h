@@ -52,7 +52,16 @@ std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& 
 /// The choice with the least estimated time.
 TileChoice choose_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes, const gpu::Traits& traits);
 
-/// How many steps each workgroup takes when the sums of `count` tiles are split.
-ir::Size steps_in_part(const Tile& tile, const ir::Size& count, const ir::Size& steps, const gpu::Traits& traits);
+/// How a product's work is dealt out to workgroups.
+struct TileGrid {
+  ir::Size row_tiles;
+  ir::Size column_tiles;
+  ir::Size tiles;  ///< Of all batches.
+  ir::Size steps;
+  ir::Size steps_in_part;
+  ir::Size parts;  ///< The workgroups that share a tile's steps. A split sum of no terms has none.
+};
+TileGrid grid_of(const Tile& tile, bool split, const ir::Size& batches, const ir::Size& rows, const ir::Size& columns,
+                 const ir::Size& depth, const gpu::Traits& traits);
 
 }  // namespace ortvk::kernels

@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "ir/error.h"
-#include "ir/rewrite.h"
 #include "kernels/body.h"
 #include "kernels/families.h"
 #include "kernels/indexing.h"
@@ -26,12 +25,6 @@ constexpr int64_t kMostParts = 1024;
 /// Choices from here on are a window's, shifted.
 constexpr int kWindowChoices = 2048;
 
-/// Narrow integers and bool are reduced in 32 bits.
-DType total_type(DType type) {
-  if (is_float(type) || bits(type) >= 32) return type;
-  return is_signed_integer(type) ? DType::kI32 : DType::kU32;
-}
-
 class ReduceKernel final : public Kernel {
  public:
   ReduceKernel(const Target& target, ir::Reduce reduce)
@@ -54,7 +47,7 @@ class ReduceKernel final : public Kernel {
     }
     chunks_ = ir::product(node_.shape) / output_width_;
     terms_ = terms / term_width_;
-    threads_ = std::min(256, target.traits.max_invocations);
+    threads_ = workgroup_size(target.traits, 256);
     if (along_terms_) return;
     if (auto window = WindowReduction::find(target, reduce_, output_width_)) window_.emplace(*std::move(window));
   }

@@ -37,10 +37,8 @@ std::optional<WindowReduction> WindowReduction::find(const Target& target, const
   const size_t inner = innermost(shape);
   const size_t axis = innermost(std::span(shape).first(inner));
   const size_t tap_axis = innermost(reduce.extents);
-  int operations = 0;
-  ir::visit(reduce.term, [&](const Expr&) { ++operations; });
   if (width == 1 || axis == inner || tap_axis == reduce.extents.size() || !ir::is_static(reduce.extents) ||
-      reduce.term.type() != DType::kF32 || operations > kMostOperations) {
+      reduce.term.type() != DType::kF32 || count_operations(reduce.term) > kMostOperations) {
     return std::nullopt;
   }
   WindowReduction window(target, reduce, width, axis);

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstdlib>
 
 #include "ir/error.h"
@@ -27,12 +26,6 @@ constexpr int64_t kFewTiles = 4;
 constexpr int64_t kManyTiles = 512;
 constexpr int64_t kMostParts = 1024;
 
-/// Narrow integers and bool are scanned in 32 bits.
-DType total_type(DType type) {
-  if (is_float(type) || bits(type) >= 32) return type;
-  return is_signed_integer(type) ? DType::kI32 : DType::kU32;
-}
-
 class ScanKernel final : public Kernel {
  public:
   explicit ScanKernel(const Target& target)
@@ -45,7 +38,7 @@ class ScanKernel final : public Kernel {
         runs_(ceil_div(length_, kRun)),
         line_shape_(shape_),
         along_memory_(innermost(shape_) == scan_.axis),
-        threads_(std::min(256, target.traits.max_invocations)) {
+        threads_(workgroup_size(target.traits, 256)) {
     line_shape_[scan_.axis] = 1;
     lines_ = ir::product(line_shape_);
   }

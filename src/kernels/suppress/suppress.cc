@@ -18,7 +18,7 @@ class SuppressKernel final : public Kernel {
         length_(target.node().shape.back()) {}
 
   [[nodiscard]] Variant build(int /*choice*/) const override {
-    const int threads = target_.traits.max_invocations >= 256 ? 256 : 128;
+    const int threads = workgroup_size(target_.traits, 256);
     const Size chunks = ceil_div(length_, threads);
     ShaderBuilder shader(target_, "suppress.comp", threads);
     shader.define("LENGTH", length_);

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "kernels/indexing.h"
+
 namespace ortvk::kernels {
 namespace {
 
@@ -26,6 +28,11 @@ TEST(Tiling, TheGuaranteedLimitsLeaveAPortableTileForEveryType) {
     for (const Tile& tile : tiles) EXPECT_LE(tile.threads, 128);
   }
   EXPECT_TRUE(matrix_tiles(gpu::Traits(), true).empty());
+}
+
+TEST(Tiling, WorkgroupsStayPowersOfTwoUnderAnyLimit) {
+  EXPECT_EQ(workgroup_size({.max_invocations = 192}, 256), 128);
+  EXPECT_EQ(workgroup_size({.max_invocations = 896}, 256), 256);
 }
 
 TEST(Tiling, TilesGrowWithTheProblem) {

@@ -65,6 +65,21 @@ def test_direct_product_splits_its_sum(quads):
     assert kernel.endswith("direct split")
 
 
+@pytest.mark.parametrize("variant", [0, 1])
+def test_direct_product_of_empty_and_tiny_sizes(quads, variant):
+    def feed(rows, columns, depth):
+        shapes = {"a": (rows, depth), "b": (columns, depth), "residual": (rows, columns)}
+        return {name: normal(shape, np.float16, scale=0.3) for name, shape in shapes.items()}
+
+    def expect(a, b, residual):
+        return [(a.astype(np.float32) @ b.T + residual).astype(np.float16)]
+
+    graph = Graph(*(feed(*sizes) for sizes in [(5, 9, 3), (3, 2, 0), (4, 1, 1), (0, 3, 4), (3, 5, 33)]))
+    y = graph.op("Add", graph.op("MatMul", "a", graph.op("Transpose", "b")), "residual")
+    session = graph.assert_matches_cpu(y, options={"debug": f"{quads},guards,variant={variant}"}, expect=expect)
+    assert "direct" in kernel_of(session)
+
+
 @pytest.mark.parametrize(("channels", "groups"), [(32, 1), (3, 1), (64, 2)])
 def test_direct_convolution_of_any_size(quads, channels, groups):
     graph = Graph(*({"x": normal((n, channels, h, 7), np.float16)} for n, h in [(1, 5), (2, 6)]))
