@@ -42,7 +42,7 @@ class Matcher {
   Matcher(const ir::Graph& graph, const Uses& uses, ValueId value)
       : graph_(graph), uses_(uses), node_(graph[value]), rank_(node_.shape.size()), inside_{value} {}
 
-  std::optional<Node> match(int64_t widest) {
+  std::optional<Node> match(const Settings& settings) {
     const ir::Product weighted = std::get<ir::Product>(node_.op);
     if (rank_ < 2 || weighted.extents.size() != 1 || !node_.shape.back().is_constant()) return std::nullopt;
     if (weighted.a.dependence().on_axis(rank_ - 1) || weighted.b.dependence().on_axis(rank_ - 2)) return std::nullopt;
@@ -51,8 +51,8 @@ class Matcher {
     attention_.half = weighted.half;
     const auto scores = match_weights(weighted.a);
     if (!scores || !match_scores(*scores)) return std::nullopt;
-    const auto fits = [&](int64_t features) { return features > 0 && features <= widest; };
-    if (!fits(attention_.features) || !fits(node_.shape.back().offset())) return std::nullopt;
+    if (!settings.fits_attention(attention_.features) || !settings.fits_attention(node_.shape.back().offset()))
+      return std::nullopt;
     node_.op = attention_;
     return node_;
   }
@@ -150,7 +150,7 @@ void recognize_attention(ir::Graph& graph, const Settings& settings) {
   Uses uses(graph);
   for (const ValueId value : uses.order()) {
     if (!graph[value].is<ir::Product>()) continue;
-    if (auto attention = Matcher(graph, uses, value).match(settings.widest_attention)) {
+    if (auto attention = Matcher(graph, uses, value).match(settings)) {
       uses.replace(graph, value, std::move(*attention));
     }
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/operands.h"
 #include "ir/rewrite.h"
 #include "passes/inlining.h"
 #include "passes/passes.h"
@@ -22,6 +23,14 @@ constexpr int kCheap = 6;
 /// How many times over a costlier map may be computed.
 constexpr double kMostRepeats = 4;
 
+/// A map, moved to the axes of a primitive that it reads.
+struct Epilogue {
+  ValueId producer = 0;
+  Expr element;  ///< Stands for the producer's element in `result`.
+  Expr result;
+  ir::Index index;  ///< Where the map then finds its own elements.
+};
+
 class Fuser {
  public:
   Fuser(ir::Graph& graph, gpu::Fusion policy) : graph_(graph), policy_(policy), uses_(graph) {}
@@ -34,7 +43,7 @@ class Fuser {
       const auto& readers = uses_.readers(*value);
       const auto joins = [&](ValueId reader) {
         // A mere change of layout must not take an activation away from the primitive that could apply it.
-        if (is_view(graph_[reader]) && graph_[*value].is<ir::Map>() && find_producer(graph_[*value])) return false;
+        if (is_view(graph_[reader]) && graph_[*value].is<ir::Map>() && find_epilogue(graph_[*value])) return false;
         return graph_[reader].is<ir::Map>() && root_of(reader) == root_of(readers.front()) &&
                is_worth_inlining(*value, graph_[reader]);
       };
@@ -52,7 +61,7 @@ class Fuser {
       if (!uses_.is_live(value)) continue;
       inline_into(value, [](ValueId) { return false; });
       if (!graph_[value].is<ir::Map>() || is_reshape(graph_[value])) continue;
-      if (const auto load = find_producer(graph_[value])) join_epilogue(value, *load);
+      if (const auto epilogue = find_epilogue(graph_[value])) join_epilogue(value, *epilogue);
     }
   }
 
@@ -93,13 +102,8 @@ class Fuser {
     if (!producer.is<ir::Map>() || is_view(producer) || !allows(producer, reader)) return false;
     if (policy_ != gpu::Fusion::kAll && producer.origin != reader.origin && !uses_.is_private(value)) return false;
     // A product's operands are computed once for each tile, and only a plain load of them runs at full speed.
-    if (reader.is<ir::Product>() || reader.is<ir::Attention>()) {
-      const auto expressions = reader.expressions();
-      const size_t operands = reader.is<ir::Product>() ? 2 : 3;
-      const bool is_operand =
-          std::any_of(expressions.begin(), expressions.begin() + static_cast<std::ptrdiff_t>(operands),
-                      [&](const Expr* expr) { return !loads_of(value, *expr).empty(); });
-      if (is_operand) return expands_weights(producer);
+    for (const Expr& operand : ir::matrix_operands(reader.op)) {
+      if (!loads_of(value, operand).empty()) return expands_weights(producer);
     }
     if (cost_of(producer.result) <= kCheap) return true;
     ir::HashSet loads;
@@ -148,25 +152,34 @@ class Fuser {
     uses_.replace(graph_, value, std::move(node));
   }
 
-  /// The load through which `map` can become an epilogue. Of several, the one that is computed last.
-  [[nodiscard]] std::optional<Expr> find_producer(const Node& map) const {
-    std::optional<Expr> found;
+  /// Of the primitives whose epilogue `map` can become, it takes the one that is computed last.
+  [[nodiscard]] std::optional<Epilogue> find_epilogue(const Node& map) const {
+    std::optional<Epilogue> found;
     for (const Expr& load : ir::loads_in(map.result)) {
       const Node& producer = graph_[load->id];
       if (!producer.is_computed() || producer.is<ir::Map>() || !uses_.is_private(load->id) || bits(map.type) < 8)
         continue;
       if (!allows(producer, map) || loads_of(load->id, map.result).size() != 1) continue;
-      if (found && depth_of((*found)->id) >= depth_of(load->id)) continue;
-      if (reads_in_order(graph_, load, map.shape) || is_activation(map, load)) found = load;
+      if (found && depth_of(found->producer) >= depth_of(load->id)) continue;
+      if (auto epilogue = move_to_producer(map, load)) found = std::move(epilogue);
     }
     return found;
   }
 
-  /// Whether the map is a function of one product's element alone, so that the order in which it reads is immaterial.
-  [[nodiscard]] bool is_activation(const Node& map, const Expr& load) const {
-    if (!graph_[load->id].is<ir::Product>() || is_view(map) || !is_move(load) || !load.operand(0).is(1)) return false;
-    const ir::Dependence rest = ir::replace(map.result, load, ir::local(-1, load.type())).dependence();
-    return rest.axes == 0 && !rest.memory;
+  /// Nothing if the producer's axes do not tell which element of the map they make, and that matters.
+  [[nodiscard]] std::optional<Epilogue> move_to_producer(const Node& map, const Expr& load) const {
+    const Node& producer = graph_[load->id];
+    const Expr element = ir::local(-1, load.type());
+    const Expr rest = ir::replace(map.result, load, element);
+    if (reads_in_order(graph_, load, map.shape)) {
+      const ir::Index place = ir::reindex(ir::axes_over(producer.shape), producer.shape, map.shape);
+      return Epilogue{load->id, element, ir::substitute(rest, place),
+                      ir::reindex(ir::axes_over(map.shape), map.shape, producer.shape)};
+    }
+    // A product may as well apply a function of its element alone to the elements that nobody reads.
+    const bool moves = producer.is<ir::Product>() && !is_view(map) && is_move(load) && load.operand(0).is(1);
+    if (!moves || rest.dependence().axes != 0 || rest.dependence().memory) return std::nullopt;
+    return Epilogue{load->id, element, rest, load->sizes};
   }
 
   [[nodiscard]] size_t depth_of(ValueId value) const {
@@ -177,21 +190,15 @@ class Fuser {
     return depth;
   }
 
-  void join_epilogue(ValueId value, const Expr& load) {
+  void join_epilogue(ValueId value, const Epilogue& epilogue) {
     Node map = graph_[value];
-    Node joined = graph_[load->id];
-    // The producer's result speaks of the producer's axes, so it goes in after the map has been moved to those.
-    const Expr placeholder = ir::local(-1, load.type());
-    const bool in_order = reads_in_order(graph_, load, map.shape);
-    Expr moved = ir::replace(map.result, load, placeholder);
-    if (in_order) moved = ir::substitute(moved, ir::reindex(ir::axes_over(joined.shape), joined.shape, map.shape));
-    joined.result = ir::replace(moved, placeholder, joined.result);
+    Node joined = graph_[epilogue.producer];
+    joined.result = ir::replace(epilogue.result, epilogue.element, joined.result);
     joined.type = map.type;
     joined.origin = map.origin;
     joined.absorb_origins(map);
     if (!is_small(joined)) return;
-    const ir::Index index = in_order ? ir::reindex(ir::axes_over(map.shape), map.shape, joined.shape) : load->sizes;
-    map.result = graph_.load(uses_.add(graph_, std::move(joined), value), index);
+    map.result = graph_.load(uses_.add(graph_, std::move(joined), value), epilogue.index);
     map.origins.clear();
     uses_.replace(graph_, value, std::move(map));
   }

@@ -3,6 +3,7 @@
 namespace ortvk::passes {
 
 void optimize(ir::Graph& graph, const Settings& settings) {
+  check_index_range(graph);
   spell_wide_attention(graph, settings);
   choose_layouts(graph);
   recognize_rows(graph);

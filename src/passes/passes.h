@@ -13,10 +13,16 @@ struct Settings {
   bool half_products = false;    ///< Whether float32 products may round their operands to float16.
   bool paired_weights = false;   ///< Whether float16 products load their weights straight into matrices.
   int64_t widest_attention = 0;  ///< The most features that the attention kernel takes on this device.
+
+  [[nodiscard]] bool fits_attention(int64_t features) const { return features > 0 && features <= widest_attention; }
 };
 
 /// Afterwards each output is a computed node of its own.
 void optimize(ir::Graph& graph, const Settings& settings);
+
+/// Fails if an axis or a sum is too long for a shader's 32-bit index. It comes first, since the limit on stored tensors
+/// misses those that are fused away.
+void check_index_range(const ir::Graph& graph);
 
 /// Turns each attention that the device's kernels cannot take into products and a softmax.
 void spell_wide_attention(ir::Graph& graph, const Settings& settings);
@@ -34,6 +40,9 @@ void recognize_attention(ir::Graph& graph, const Settings& settings);
 /// Joins maps to one another, then to the primitives before them, then to those after them.
 void fuse(ir::Graph& graph, const Settings& settings);
 
+/// Lets a node write straight to the output that only reshapes it, and copies outputs that no node of their own writes.
+void place_outputs(ir::Graph& graph);
+
 /// Decides which products round their operands to float16, and how intermediate floats are stored.
 void choose_precision(ir::Graph& graph, const Settings& settings);
 
@@ -42,8 +51,5 @@ void pack_weights(ir::Graph& graph, const Settings& settings);
 
 /// Joins a product of a few rows with the norm before it, and with the other half of a gated unit.
 void join_projections(ir::Graph& graph, const Settings& settings);
-
-/// Lets a node write straight to the output that only reshapes it, and copies outputs that no node of their own writes.
-void place_outputs(ir::Graph& graph);
 
 }  // namespace ortvk::passes

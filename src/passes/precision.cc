@@ -1,3 +1,4 @@
+#include "ir/operands.h"
 #include "passes/passes.h"
 #include "passes/uses.h"
 
@@ -9,17 +10,9 @@ using ir::Node;
 
 namespace {
 
-/// The operands that go to matrix hardware, which rounds them to float16. Where `allow` holds, all products' do.
-std::vector<Expr> half_operands(Node& node, bool allow) {
-  if (auto* product = std::get_if<ir::Product>(&node.op)) {
-    product->half |= allow && product->a.type() == DType::kF32;
-    if (product->half) return {product->a, product->b};
-  }
-  if (auto* attention = std::get_if<ir::Attention>(&node.op)) {
-    attention->half |= allow;
-    if (attention->half) return {attention->query, attention->key, attention->value};
-  }
-  return {};
+void allow_rounding(Node& node) {
+  if (auto* product = std::get_if<ir::Product>(&node.op)) product->half |= product->a.type() == DType::kF32;
+  if (auto* attention = std::get_if<ir::Attention>(&node.op)) attention->half = true;
 }
 
 }  // namespace
@@ -33,8 +26,10 @@ void choose_precision(ir::Graph& graph, const Settings& settings) {
     if (reduce != nullptr && reduce->reduction == ir::Reduction::kSum && !uses.is_output(value)) {
       node.type = arithmetic_type(node.type);
     }
+    if (settings.half_products) allow_rounding(node);
+    if (!ir::rounds_operands(node.op)) continue;
     // A tensor that a product rounds anyway might as well be stored that way.
-    for (const Expr& operand : half_operands(node, settings.half_products)) {
+    for (const Expr& operand : ir::matrix_operands(node.op)) {
       if (operand.op() != ir::Op::kLoad || uses.is_output(operand->id)) continue;
       Node& source = graph[operand->id];
       if (source.is_computed() && source.type == DType::kF32) source.type = DType::kF16;

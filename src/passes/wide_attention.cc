@@ -57,12 +57,11 @@ void spell_out(ir::Graph& graph, ir::ValueId value) {
 }  // namespace
 
 void spell_wide_attention(ir::Graph& graph, const Settings& settings) {
-  const auto fits = [&](int64_t features) { return features > 0 && features <= settings.widest_attention; };
   for (const ir::ValueId value : graph.order()) {
     const auto* attention = std::get_if<ir::Attention>(&graph[value].op);
     if (attention == nullptr) continue;
-    if (attention->score.type() != ir::DType::kF32 || !fits(attention->features) ||
-        !fits(graph[value].shape.back().offset())) {
+    if (attention->score.type() != ir::DType::kF32 || !settings.fits_attention(attention->features) ||
+        !settings.fits_attention(graph[value].shape.back().offset())) {
       spell_out(graph, value);
     }
   }
