@@ -178,6 +178,19 @@ def test_repeated_run_costs_one_submission_a_turn_and_no_recording():
     assert (cost["submissions"], cost["compiles"], cost["plans"], cost["recordings"]) == (20, 0, 0, 0)
 
 
+def test_large_growing_value_reuses_its_blocks():
+    """Each value is past 32 MiB, so it needs a block of its own from the driver."""
+    graph, width = Graph({"x": np.int64([[7]]), "trips": 2}, {"x": np.int64([[7]]), "trips": 6}), 1 << 18
+    body = graph.child()
+    _, go_on = body.input("turn", np.int64, []), body.input("go_on", bool, [])
+    grown = body.op("Pad", body.input("total", np.int64, [None, width]), [0, 0, 1, 0])
+    looped = graph.op("Loop", "trips", True, graph.op("Expand", "x", [20, width]), body=body.body(go_on, grown))
+    session = Session(graph.model(graph.op("Shape", looped)))
+    session.run(None, graph.feeds[0])
+    few, many = (cost_of_run(session, feed)["allocations"] for feed in graph.feeds)
+    assert many <= few + 1
+
+
 def test_growing_value_fits_a_memory_limit_that_has_no_room_to_spare():
     shape = (1, 1 << 16)
     graph = counted(8, shape=shape)
