@@ -42,7 +42,8 @@ float with_sign_of(float magnitude, float x) {
     if (isnan(a) || isinf(a) || isnan(b) || b == T(0)) return T(NOT_A_NUMBER);            \
     precise T rest = abs(a);                                                              \
     T multiple = abs(b);                                                                  \
-    while (multiple <= rest * T(0.5)) multiple *= T(2);                                   \
+    /* Counted, since a subnormal that a device flushes to zero would never grow. */      \
+    for (int i = 0; i < 2100 && multiple <= rest * T(0.5); ++i) multiple *= T(2);         \
     for (; multiple >= abs(b) && !isinf(b); multiple *= T(0.5)) {                         \
       if (rest >= multiple) rest -= multiple;                                             \
     }                                                                                     \
