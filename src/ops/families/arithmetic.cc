@@ -1,5 +1,6 @@
 // Elementwise arithmetic.
 #include <functional>
+#include <utility>
 
 #include "ops/operator.h"
 
@@ -54,10 +55,23 @@ Lowering Sign(Attributes& /*attributes*/) {
   return unary([](const Expr& x) { return select(x > 0, 1, select(x < 0, -1, x)); });
 }
 
+/// As `binary`, but an integer divisor of 0 fails the run.
+Lowering division(std::function<Expr(const Expr&, const Expr&)> function) {
+  return [function = std::move(function)](Call& call) {
+    return elementwise(call.input(0).type(), call.inputs(), [&](auto x) {
+      const Expr result = function(x[0], x[1]);
+      return is_float(result.type()) ? result
+                                     : select(call.require(~equal(x[1], 0), "integer division by zero"), result, 0);
+    });
+  };
+}
+
+Lowering Div(Attributes& /*attributes*/) { return division(std::divides<>()); }
+
 Lowering Mod(Attributes& attributes) {
   const int64_t fmod = attributes.get("fmod", 0);
   if (fmod != 0 && fmod != 1) decline("'fmod' must be 0 or 1");
-  return binary([=](const Expr& a, const Expr& b) {
+  return division([=](const Expr& a, const Expr& b) {
     const Expr rest = a % b;
     return fmod == 1 ? rest : select(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
   });
@@ -118,7 +132,7 @@ std::vector<Operator> arithmetic_operators() {
       {"Cast", Since(6), 1, kAnyStored, Cast},
       {"CastLike", Since(15), 2, kAnyStored, Cast},
       {"Ceil", Since(6), 1, kReals, Unary<ir::Op::kCeil>},
-      {"Div", Since(7), 2, kNumbers, Binary<ir::Op::kDivide>},
+      {"Div", Since(7), 2, kNumbers, Div},
       {"Erf", Since(9), 1, kNumbers, Erf},
       {"Exp", Since(6), 1, kReals, Unary<ir::Op::kExp>},
       {"Floor", Since(6), 1, kReals, Unary<ir::Op::kFloor>},

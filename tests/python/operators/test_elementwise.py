@@ -1,12 +1,13 @@
 """Arithmetic, logic, casts and the elementary functions."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from harness import Graph, Session, assert_matches_cpu, integers, normal, uniform
+from harness import PROVIDER_ERRORS, Graph, Session, assert_matches_cpu, integers, normal, uniform
 
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 FUNCTIONS = {
@@ -44,6 +45,59 @@ def test_functions_are_accurate_over_the_whole_range(dtype, rtol):
 def test_division_by_zero():
     graph = Graph({"x": [0, 1, -1, np.nan], "zeros": [0.0, -0.0, -0.0, 0.0]})
     graph.assert_matches_cpu(graph.op("Div", "x", 0.0), graph.op("Div", "x", "zeros"), graph.op("Div", 0.0, "zeros"))
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "attributes"), [("Div", np.int32, {}), ("Mod", np.uint8, {}), ("Mod", np.int64, {"fmod": 1})]
+)
+def test_integer_division_by_zero_fails_the_run(op, dtype, attributes):
+    graph = Graph({"a": integers((3, 5), 0, 99, dtype), "b": integers(5, 1, 9, dtype)})
+    session = graph.assert_matches_cpu(graph.op(op, "a", "b", name="share", **attributes))
+    with pytest.raises(PROVIDER_ERRORS, match=r"'share'.*integer division by zero"):
+        session.run(None, graph.feeds[0] | {"b": np.array([1, 2, 3, 4, 0], dtype)})
+    session.run(None, graph.feeds[0])
+
+
+def test_integer_division_by_a_constant_zero_fails_the_run():
+    graph = Graph({"a": [1, 2]})
+    with pytest.raises(PROVIDER_ERRORS, match="integer division by zero"):
+        Session(graph.model(graph.op("Div", "a", 0))).run(None, graph.feeds[0])
+
+
+def test_division_of_sizes_compiles_once_and_fails_for_zero():
+    graph = Graph(*({"x": normal(n), "rows": [rows]} for n, rows in [(12, 3), (20, 4)]))
+    shape = graph.op("Concat", "rows", graph.op("Div", graph.op("Shape", "x"), "rows"), axis=0)
+    session = graph.assert_matches_cpu(graph.op("Reshape", "x", shape))
+    assert session.counts()["compiles"] == 1
+    with pytest.raises(PROVIDER_ERRORS, match="integer division by zero"):
+        session.run(None, {"x": normal(12), "rows": np.array([0])})
+
+
+def test_padding_and_partial_tiles_are_no_zero_divisors():
+    graph = Graph({"a": integers((37, 21), 1, 9, np.int32), "b": integers((37, 21), 1, 9, np.int32)})
+    op, weight, numerators = graph.op, integers((21, 43), 1, 9, np.int32), itertools.count(9)
+
+    def quotient(divisor="b"):
+        """Each is another node, so that it fuses with its one reader."""
+        return op("Div", np.int32(next(numerators)), divisor)
+
+    def real():
+        return op("Cast", quotient(), to=TensorProto.FLOAT)
+
+    totals = op("MatMul", "a", weight), op("ReduceSum", "a", [0]), op("CumSum", "a", 1), op("Transpose", "a")
+    graph.assert_matches_cpu(
+        *map(quotient, totals),
+        op("Pad", quotient(), [1, 2, 3, 4]),
+        op("Concat", quotient(), "a", axis=1),
+        op("MatMul", quotient(), weight),
+        op("MatMul", weight.T.copy(), op("Transpose", quotient())),
+        op("ReduceSum", quotient(), [1]),
+        op("CumSum", quotient(), 1),
+        graph.multi("TopK", 2, quotient(), [3])[1],
+        op("Softmax", real()),
+        op("Conv", op("Unsqueeze", real(), [0]), normal((9, 37, 3), scale=0.01), pads=[1, 1]),
+        optimize=False,
+    )
 
 
 def test_division_by_the_largest_floats():
