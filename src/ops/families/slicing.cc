@@ -85,9 +85,24 @@ Lowering Split(Attributes& attributes) {
   };
 }
 
+/// Drops the parts that have no places on the axis and do not fit the others. A Loop that takes no turn gives such
+/// parts, as it cannot know their other extents. Where all parts fit, this leaves no guard on their being empty.
+std::vector<Value> fitting_parts(std::vector<Value> parts, size_t axis) {
+  const auto fit = [&](const Value& a, const Value& b) {
+    return a.rank() == b.rank() && with(a.shape(), axis, 0) == with(b.shape(), axis, 0);
+  };
+  const auto adds_nothing = [&](const Value& x) { return axis < x.rank() && x.shape()[axis] == 0; };
+  if (std::ranges::all_of(parts, [&](const Value& x) { return fit(x, parts.front()); })) return parts;
+  const auto filled = std::ranges::find_if_not(parts, adds_nothing);
+  const Value model = filled == parts.end() ? parts.front() : *filled;
+  std::erase_if(parts, [&](const Value& x) { return x.rank() == model.rank() && adds_nothing(x) && !fit(x, model); });
+  return parts;
+}
+
 Lowering Concat(Attributes& attributes) {
-  return [axis = attributes.required<int64_t>("axis")](Call& call) {
-    return concat(call.inputs(), normalize_axis(axis, call.input(0).rank()));
+  return [named_axis = attributes.required<int64_t>("axis")](Call& call) {
+    const size_t axis = normalize_axis(named_axis, call.input(0).rank());
+    return concat(fitting_parts(call.inputs(), axis), axis);
   };
 }
 

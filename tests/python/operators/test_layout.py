@@ -122,6 +122,19 @@ def test_split_with_a_shorter_last_part():
     assert_matches_cpu("Split", normal((2, 7)), outputs=3, num_outputs=3, axis=-1, dynamic=True)
 
 
+def test_a_backward_slice_to_the_greatest_end_is_empty():
+    assert_matches_cpu("Slice", normal(3), [2], [2**63 - 1], [0], [-1], expect=[normal(0)])
+
+
+def test_concat_skips_an_empty_part_of_other_extents():
+    """A Loop that takes no turn gives such a part."""
+    shapes = [((2, 3), (1, 3)), ((0, 3), (4, 3)), ((0, 0), (2, 3)), ((2, 3), (0, 0)), ((0, 0), (0, 3))]
+    graph = Graph(*({"a": normal(a), "b": normal(b)} for a, b in shapes))
+    session = graph.assert_matches_cpu(graph.op("Concat", "a", "b", axis=0))
+    with pytest.raises(PROVIDER_ERRORS, match="differ in more than axis 0"):
+        session.run(None, {"a": normal((1, 2)), "b": normal((1, 3))})
+
+
 def test_range():
     graph = Graph(*({"a": a, "b": b, "step": c} for a, b, c in [(2**40, 2**40 + 7, 2), (5, -4, -3), (3, 1, 1)]))
     graph.assert_matches_cpu(graph.op("Range", "a", "b", "step"))
