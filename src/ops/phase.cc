@@ -14,9 +14,10 @@ using ir::Op;
 /// The maps between the parts and the last selection: the inner selection, the sum, the arctangent and the quotient.
 constexpr int kSpellingDepth = 4;
 
-/// What a load of a map's element computes. Anything else is given back.
+/// What an unconditional load of a map's element computes. Anything else is given back.
 Expr opened(const ir::Graph& graph, const Expr& x) {
-  return x.op() == Op::kLoad && graph[x->id].is<ir::Map>() ? ir::substitute(graph[x->id].result, x->sizes) : x;
+  if (x.op() != Op::kLoad || !x.operand(0).is(1) || !graph[x->id].is<ir::Map>()) return x;
+  return ir::substitute(graph[x->id].result, x->sizes);
 }
 
 /// Whether `x` reads a transform's output, through any views, casts and scalings.

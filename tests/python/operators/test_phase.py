@@ -59,3 +59,13 @@ def test_another_formula_keeps_its_meaning():
     got, y, x = Session(graph.model(spelled_atan2(graph, y, x, turn=3), y, x)).run(None, graph.feeds[0])
     with np.errstate(invalid="ignore"):
         assert_close(got, np.arctan(y / x) + (x < 0) * np.where(y > 0, 3, -3).astype(np.float32))
+
+
+def test_a_padded_condition_keeps_its_meaning():
+    graph = Graph({"x": normal((2, LENGTH), mean=-9)})
+    op, (y, x) = graph.op, by_stft(graph)
+    angle, pi = op("Atan", op("Div", y, x)), np.float32(np.pi)
+    left = op("Where", op("Greater", y, 0.0), op("Add", angle, pi), op("Sub", angle, pi))
+    but_the_first_bin = op("Pad", op("Slice", op("Less", x, 0.0), [1], [LENGTH], [1]), [0, 1, 0, 0])
+    got, angle = Session(graph.model(op("Where", but_the_first_bin, left, angle), angle)).run(None, graph.feeds[0])
+    assert_close(got[:, 0], angle[:, 0])
