@@ -42,7 +42,9 @@ Lowering MatMulNBits(Attributes& attributes) {
   const auto columns = attributes.required<int64_t>("N");
   const auto block = attributes.required<int64_t>("block_size");
   if (depth < 0 || columns < 0) decline("K and N must not be negative");
-  if (block < 16 || (block & (block - 1)) != 0) decline("block_size must be a power of two, at least 16");
+  if (block < 16 || block > ir::kMaxElements || (block & (block - 1)) != 0) {
+    decline("block_size must be a power of two, from 16 to 2^30");
+  }
   return [=, bits = read_bits(attributes)](Call& call) {
     const Value x = call.input(0);
     if (x.extent(-1) != depth) fail("the input's last axis must have K = ", depth, " elements");

@@ -50,6 +50,13 @@ def test_matmul_nbits_with_fed_weights_in_groups():
     assert_matches_cpu("MatMulNBits", *inputs, domain=CONTRIB, K=64, N=5, bits=4, block_size=16, expect=[want])
 
 
+def test_a_block_whose_size_in_bits_overflows_is_declined():
+    graph = Graph({"x": normal((1, 16))})
+    y = graph.op("MatMulNBits", "x", codes(1, 1, 0), normal(1), domain=CONTRIB, K=16, N=1, bits=8, block_size=2**61)
+    with pytest.raises(PROVIDER_ERRORS, match="fallback"):
+        Session(graph.model(y))
+
+
 @pytest.mark.parametrize(("bits", "has_zeros"), [(2, False), (4, False), (4, True), (8, True)])
 def test_gather_from_bytes(bits, has_zeros):
     zeros = Const(codes(9, math.ceil(3 * bits / 8))) if has_zeros else None
