@@ -84,6 +84,11 @@ def test_cubic_saturates_integers():
     assert_matches_cpu("Resize", x, None, Const([2.0]), mode="cubic", expect=[expect])
 
 
+def test_a_scale_that_leaves_the_shape_still_resamples():
+    expect = np.interp((np.arange(3) + 0.5) / 1.25 - 0.5, np.arange(3), [1, 2, 3]).astype(np.float32)
+    assert_matches_cpu("Resize", [1.0, 2, 3], None, Const([1.25]), mode="linear", expect=[expect])
+
+
 def test_empty_resize():
     assert_matches_cpu("Resize", normal((0, 1, 2, 2)), None, Const([1.0, 1, 2, 2]), mode="linear", dynamic=True)
 
