@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/attributes.h"
+#include "ops/functions.h"
 
 namespace ortvk::ops {
 namespace {
@@ -14,7 +15,6 @@ struct Definition {
   Expr (*function)(const Expr& x, float first, float second);
 };
 
-Expr softplus(const Expr& x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 Expr elu(const Expr& x, float alpha) { return select(x > 0, x, alpha * expm1(x)); }
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -26,12 +26,12 @@ constexpr Definition kDefinitions[] = {
     {"HardSigmoid", 0.2F, 0.5F, [](const Expr& x, float alpha, float beta) { return clamp(alpha * x + beta, 0, 1); }},
     {"HardSwish", 0, 0, [](const Expr& x, float, float) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }},
     {"LeakyRelu", 0.01F, 0, [](const Expr& x, float alpha, float) { return select(x < 0, alpha * x, x); }},
-    {"ParametricSoftplus", 1, 1, [](const Expr& x, float alpha, float beta) { return alpha * softplus(beta * x); }},
+    {"ParametricSoftplus", 1, 1, [](const Expr& x, float alpha, float beta) { return alpha * soft_plus(beta * x); }},
     {"Relu", 0, 0, [](const Expr& x, float, float) { return select(x < 0, 0, x); }},
     {"ScaledTanh", 1, 1, [](const Expr& x, float alpha, float beta) { return alpha * tanh(beta * x); }},
     {"Selu", 1.67326319F, 1.05070102F, [](const Expr& x, float alpha, float gamma) { return gamma * elu(x, alpha); }},
-    {"Sigmoid", 0, 0, [](const Expr& x, float, float) { return reciprocal(1 + exp(-x)); }},
-    {"Softplus", 0, 0, [](const Expr& x, float, float) { return softplus(x); }},
+    {"Sigmoid", 0, 0, [](const Expr& x, float, float) { return logistic(x); }},
+    {"Softplus", 0, 0, [](const Expr& x, float, float) { return soft_plus(x); }},
     {"Softsign", 0, 0, [](const Expr& x, float, float) { return x / (1 + abs(x)); }},
     {"Tanh", 0, 0, [](const Expr& x, float, float) { return tanh(x); }},
     {"ThresholdedRelu", 1, 0, [](const Expr& x, float alpha, float) { return select(x > alpha, x, 0); }},

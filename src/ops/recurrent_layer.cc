@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "ops/functions.h"
+
 namespace ortvk::ops {
 namespace {
 
@@ -25,11 +27,11 @@ class Coefficients {
 
 Activation read_activation(std::string name, Coefficients& alphas, Coefficients& betas) {
   std::transform(name.begin(), name.end(), name.begin(), [](unsigned char c) { return std::tolower(c); });
-  if (name == "sigmoid") return [](const Expr& x) { return reciprocal(1 + exp(-x)); };
+  if (name == "sigmoid") return logistic;
   if (name == "tanh") return [](const Expr& x) { return tanh(x); };
   if (name == "relu") return [](const Expr& x) { return maximum(x, 0); };
   if (name == "softsign") return [](const Expr& x) { return x / (1 + abs(x)); };
-  if (name == "softplus") return [](const Expr& x) { return maximum(x, 0) + log1p(exp(-abs(x))); };
+  if (name == "softplus") return soft_plus;
   if (name == "leakyrelu") return [a = alphas.take(0.01F)](const Expr& x) { return select(x < 0, a * x, x); };
   if (name == "thresholdedrelu") return [a = alphas.take(1)](const Expr& x) { return select(x > a, x, 0); };
   if (name == "elu") return [a = alphas.take(1)](const Expr& x) { return select(x < 0, a * expm1(x), x); };

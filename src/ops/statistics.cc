@@ -15,9 +15,9 @@ std::vector<size_t> listed(const Axes& axes, bool reduced) {
   return list;
 }
 
-Result widened(const Value& x) { return {x.graph(), arithmetic_type(x.type()), x.shape()}; }
-
 }  // namespace
+
+Result widened(const Value& x) { return {x.graph(), arithmetic_type(x.type()), x.shape()}; }
 
 Axes axis_range(size_t rank, size_t first, size_t last) {
   Axes axes(rank);

@@ -10,6 +10,9 @@ namespace ortvk::ops {
 /// For each axis, whether it is reduced.
 using Axes = std::vector<bool>;
 
+/// A result of `x`'s shape, stored in the type in which `x` is computed.
+Result widened(const Value& x);
+
 Axes axis_range(size_t rank, size_t first, size_t last);
 
 /// Reduces the elements of `whole`, a tensor that is never stored. The axes stay, with extent 1.

@@ -1,12 +1,12 @@
 // Normalisations and softmax. They are spelled as reductions and maps, which the passes join.
 
+#include "ops/functions.h"
 #include "ops/operator.h"
 #include "ops/statistics.h"
 
 namespace ortvk::ops {
 namespace {
 
-Result widened(const Value& x) { return {x.graph(), arithmetic_type(x.type()), x.shape()}; }
 Axes axes_from(const Value& x, int64_t axis) { return axis_range(x.rank(), normalize_axis(axis, x.rank()), x.rank()); }
 
 template <Value (*kFunction)(const Value&, const Axes&)>
@@ -144,7 +144,7 @@ Lowering GroupNorm(Attributes& attributes) {
     const Value x = move_axis(call.input(0), channel, 1);
     const Value y = move_axis(normalize_groups(call, x, groups, group_size(x, groups), epsilon), 1, channel);
     if (activation == 0) return y;
-    return map(like(y), [&](const Index& i) { return y.at(i) * reciprocal(1 + exp(-y.at(i))); });
+    return map(like(y), [&](const Index& i) { return y.at(i) * logistic(y.at(i)); });
   };
 }
 
