@@ -33,14 +33,40 @@ each such node with the reason.
   "floats" are float16, bfloat16 and float32, and "integers" the signed and unsigned types of 8 to 64 bits. float64
   needs a device that has it.
 
+## Differences from the CPU provider
+
+The CPU provider is the oracle, except in these cases, which were compared with that of ONNX Runtime 1.30.
+
+| Case | This provider | The CPU provider |
+|---|---|---|
+| The exporters' `atan2` of a DFT or an STFT, for `y = 0` | pi, and 0 at the origin | -pi, and NaN |
+| Slice backwards, to an end of `INT64_MAX` | Empty | Runs to the start |
+| Resize by a scale that leaves the shape as it is | Resamples | Copies |
+| NonZero of a scalar | No rows | One row |
+| OneHot of opset 9, with a negative index | All off | Counts from the end |
+| Dropout's mask in opset 10 | All true | All false |
+| A reduction over a negative axis of an empty tensor | Reduces it | Keeps it |
+| ReduceMean of no floats | NaN | 0 |
+| NaN in ReduceMax, ReduceMin and MaxPool | Gives NaN | May be passed over |
+| NaN in TopK and Unique | One value, above infinity | Has no order |
+| Pow of int64 | Exact | Rounded to float64 |
+| Pad by reflection beyond the axis, LRN of an even size, cubic Resize of integers | Computed | An error |
+
+An index out of range and an integer Div or Mod by zero fail the run on both. Here only elements that are computed are
+checked, so a run may pass if the result is empty or no output needs the element.
+[The phase of a spectrum](applications.md#the-phase-of-a-spectrum) gives the reason for the first row.
+
 ## Control flow
 
 An If runs inside the provider's subgraph when all the nodes of both branches do, so tensors stay on the GPU across it.
 Each branch compiles when it is first taken. A condition that the GPU computes costs one more wait.
 
-Before ONNX Runtime 1.30, this also needs each value that the branches capture to be a constant, or to be made or read
-by another node of that subgraph. Any other If stays with the runtime, as do Loop, Scan and the sequence operators, and
-the nodes of their bodies run on the provider.
+ONNX Runtime drives a Loop, at one submission a turn, and its carried values, captured values and scan outputs stay on
+the GPU. It drives an If in the same way if that contains a Loop or, before 1.30, captures a value that no other node of
+the subgraph makes or reads.
+
+These stay with the CPU provider, while the nodes of their bodies run on the GPU: Scan, the sequence operators, a Loop or
+If that has a declined node or a value other than a tensor, and every Loop under `VulkanHostExecutionProvider`.
 """
 
 

@@ -53,6 +53,16 @@ def test_integer_sums_may_exceed_the_type_on_the_way():
     )
 
 
+def test_nan_is_the_greatest_and_the_least():
+    graph = Graph({"x": [[[1, np.nan, 3]]]})
+    outputs = graph.op("ReduceMax", "x"), graph.op("ReduceMin", "x"), graph.op("MaxPool", "x", kernel_shape=[3])
+    graph.assert_matches_cpu(*outputs, expect=lambda x: [x.max(keepdims=True)] * 3)
+
+
+def test_a_negative_axis_of_an_empty_tensor_is_reduced():
+    assert_matches_cpu("ReduceSum", normal((2, 0)), Const([-1]), expect=[np.zeros((2, 1), np.float32)])
+
+
 def test_extremes_of_bool():
     graph = Graph({"x": integers((9, 2), 0, 2, bool)})
     graph.assert_matches_cpu(graph.op("ReduceMax", "x", [1]), graph.op("ReduceMin", "x", [1]))
