@@ -65,8 +65,8 @@ ONNX Runtime drives a Loop, at one submission a turn, and its carried values, ca
 the GPU. It drives an If in the same way if that contains a Loop or, before 1.30, captures a value that no other node of
 the subgraph makes or reads.
 
-These stay with the CPU provider, while the nodes of their bodies run on the GPU: Scan, the sequence operators, a Loop or
-If that has a declined node or a value other than a tensor, and every Loop under `VulkanHostExecutionProvider`.
+These stay with the CPU provider, while the nodes of their bodies run on the GPU: Scan, the sequence operators, a Loop
+or If that has a declined node or a value other than a tensor, and every Loop under `VulkanHostExecutionProvider`.
 """
 
 
