@@ -1,5 +1,6 @@
 #include "runtime/run_scope.h"
 
+#include <atomic>
 #include <exception>
 #include <utility>
 #include <vector>
@@ -18,6 +19,7 @@ struct Pending {
 struct Run {
   bool spin = false;
   std::weak_ptr<SessionMemory> memory;
+  uint64_t id = 0;
 };
 
 struct ThreadState {
@@ -28,6 +30,11 @@ struct ThreadState {
 ThreadState& state() {
   thread_local ThreadState state;
   return state;
+}
+
+uint64_t new_id() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
 }
 
 void finish(const Pending& work, bool spin) {
@@ -50,7 +57,7 @@ void finish_all(bool spin) {
 }  // namespace
 
 void RunScope::begin(bool spin, const std::shared_ptr<SessionMemory>& memory) {
-  state().runs.push_back({spin, memory});
+  state().runs.push_back({spin, memory, new_id()});
 }
 
 void RunScope::end() {
@@ -60,6 +67,8 @@ void RunScope::end() {
 }
 
 bool RunScope::spins() { return !state().runs.empty() && state().runs.back().spin; }
+
+uint64_t RunScope::id() { return state().runs.empty() ? new_id() : state().runs.back().id; }
 
 std::shared_ptr<SessionMemory> RunScope::memory() {
   return state().runs.empty() ? nullptr : state().runs.back().memory.lock();

@@ -1,6 +1,7 @@
 // The calling thread's run, which gathers queued GPU work so that one submission and one wait serve all of it.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 
@@ -25,6 +26,8 @@ class RunScope {
   static void end();
   /// Whether the innermost run polls throughout its waits.
   static bool spins();
+  /// Tells the innermost run from all others. Outside a run, each call gives a new one.
+  static uint64_t id();
   /// The innermost run's, or null.
   static std::shared_ptr<SessionMemory> memory();
 

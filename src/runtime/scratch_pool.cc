@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "runtime/run_scope.h"
 #include "runtime/session_memory.h"
 
 namespace ortvk::runtime {
@@ -28,7 +29,9 @@ bool is_worth_keeping(Scratch& scratch, std::span<const int64_t> block_bytes) {
   for (const auto& block : scratch.blocks) held += block->size();
   const int64_t needed = std::accumulate(block_bytes.begin(), block_bytes.end(), int64_t{0});
   const bool wasteful = held > kWastefulBytes && held / kWastefulFactor > needed;
-  scratch.wasteful_runs = wasteful ? scratch.wasteful_runs + 1 : 0;
+  const uint64_t run = RunScope::id();
+  const bool is_new_run = std::exchange(scratch.last_run, run) != run;
+  scratch.wasteful_runs = wasteful ? scratch.wasteful_runs + (is_new_run ? 1 : 0) : 0;
   return scratch.wasteful_runs <= kMostWastefulRuns;
 }
 

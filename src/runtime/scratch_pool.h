@@ -17,6 +17,7 @@ struct Scratch {
   uint64_t id = 0;  ///< Never used again, so a recording can tell whether it still has its addresses.
   std::vector<std::shared_ptr<gpu::Buffer>> blocks;
   int wasteful_runs = 0;  ///< The latest runs in a row that needed next to none of it.
+  uint64_t last_run = 0;  ///< A run counts once, however many segments or turns of a Loop it has.
 };
 
 /// Thread-safe. Queued work holds its pool, so a pool must not hold the device.

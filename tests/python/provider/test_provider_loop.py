@@ -178,6 +178,17 @@ def test_repeated_run_costs_one_submission_a_turn_and_no_recording():
     assert (cost["submissions"], cost["compiles"], cost["plans"], cost["recordings"]) == (20, 0, 0, 0)
 
 
+def test_many_small_turns_leave_the_scratch_memory_of_the_rest():
+    graph = Graph({"x": normal(80), "large": normal((1500, 1500))})
+    body, _, go_on, total = loop_body(graph, [80])
+    step = body.body(go_on, body.op("CumSum", body.op("Softmax", total), 0))
+    peak = graph.op("ReduceMax", graph.op("CumSum", "large", 0), keepdims=0)
+    session = graph.assert_matches_cpu(graph.op("Loop", 40, True, graph.op("Div", "x", peak), body=step))
+    assert session.report()["memory"]["scratch"] > 8 << 20
+    session.run(None, graph.feeds[0])
+    assert cost_of_run(session, graph.feeds[0])["recordings"] == 0
+
+
 def test_large_growing_value_reuses_its_blocks():
     """Each value is past 32 MiB, so it needs a block of its own from the driver."""
     graph, width = Graph({"x": np.int64([[7]]), "trips": 2}, {"x": np.int64([[7]]), "trips": 6}), 1 << 18
