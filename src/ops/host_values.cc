@@ -56,11 +56,20 @@ Expr HostValues::compute(ir::ValueId value, int64_t position) {
   return known_[{value, position}] = result;
 }
 
+/// Fixing the position in an input would compile a Loop's body again for each row of a table that it walks.
+Expr HostValues::load(ir::ValueId value, const ir::Size& position) {
+  if (position.is_constant() || !graph_[value].is<ir::Input>()) return compute(value, position.fix());
+  ir::Hash key = position.hash();
+  Expr& element = picked_[key.add(value)];
+  if (!element.defined()) element = leaf_(graph_[value], position);
+  return element;
+}
+
 Expr HostValues::resolve(const Expr& expr) {
   return ir::transform(expr, [&](const Expr& part) -> std::optional<Expr> {
     switch (part.op()) {
       case Op::kLoad:
-        return decide(part.operand(0)) ? compute(part->id, graph_.position(part).fix()) : cast(0, part.type());
+        return decide(part.operand(0)) ? load(part->id, graph_.position(part)) : cast(0, part.type());
       case Op::kRequire:
         if (!decide(part.operand(1))) return part.operand(0);
         if (!decide(part.operand(0))) fail(graph_.messages.at(static_cast<size_t>(part->id)));

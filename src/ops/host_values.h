@@ -16,8 +16,8 @@ namespace ortvk::ops {
 
 class HostValues {
  public:
-  /// Gives an element of an input or a constant.
-  using Leaf = std::function<ir::Expr(const ir::Node& node, int64_t position)>;
+  /// Gives an element of an input or a constant. Only in an input may the position vary from run to run.
+  using Leaf = std::function<ir::Expr(const ir::Node& node, const ir::Size& position)>;
 
   HostValues(const ir::Graph& graph, Leaf leaf) : graph_(graph), leaf_(std::move(leaf)) {}
 
@@ -26,11 +26,13 @@ class HostValues {
 
  private:
   ir::Expr compute(ir::ValueId value, int64_t position);
+  ir::Expr load(ir::ValueId value, const ir::Size& position);
   ir::Expr resolve(const ir::Expr& expr);
 
   const ir::Graph& graph_;
   Leaf leaf_;
   std::map<std::pair<ir::ValueId, int64_t>, ir::Expr> known_;
+  ir::HashMap<ir::Expr> picked_;  ///< Elements of inputs at positions that vary.
   int depth_ = 0;
   int steps_ = 0;
 };

@@ -29,7 +29,7 @@ class SegmentBuilder final : public Call {
       : model_(model),
         entry_(entry),
         environment_(environment),
-        host_(segment_.graph, [this](const ir::Node& node, int64_t position) { return leaf(node, position); }) {}
+        host_(segment_.graph, [this](const ir::Node& node, const Size& position) { return leaf(node, position); }) {}
 
   Segment build() {
     try {
@@ -181,14 +181,15 @@ class SegmentBuilder final : public Call {
     return ir::Trace::current()->add_symbol(value, range);
   }
 
-  Expr leaf(const ir::Node& node, int64_t position) {
+  Expr leaf(const ir::Node& node, const Size& position) {
     if (const auto* weight = std::get_if<ir::Constant>(&node.op)) {
-      return ir::constant(node.type, environment_.weight_element(weight->key, node.type, position));
+      return ir::constant(node.type, environment_.weight_element(weight->key, node.type, position.offset()));
     }
     const Slot slot = segment_.inputs[std::get<ir::Input>(node.op).index].slot;
+    const int64_t first_position = ir::Trace::current()->values().evaluate(position);
     // A symbol holds a scalar's 64 bits, which for a float are a double's.
-    const Expr bits = ir::value_of(
-        add_symbol({SymbolSource::Kind::kElement, slot, position}, environment_.element(slot, position).integer, {}));
+    const Expr bits = ir::value_of(add_symbol({SymbolSource::Kind::kElement, slot, position},
+                                              environment_.element(slot, first_position).integer, {}));
     return cast(is_float(node.type) ? bitcast(bits, DType::kI64, DType::kF64) : bits, arithmetic_type(node.type));
   }
 

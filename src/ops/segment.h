@@ -51,7 +51,7 @@ struct SymbolSource {
 
   Kind kind = Kind::kExtent;
   Slot slot = 0;
-  int64_t index = 0;
+  ir::Size index;  ///< The axis, or the position, which may depend on earlier symbols.
 };
 
 struct Segment {

@@ -26,6 +26,16 @@ std::vector<std::vector<size_t>> guards_by_symbol(const std::vector<ir::Expr>& g
   return lists;
 }
 
+/// No guard has been tested yet, so it may be any number. Negative if it overflows.
+int64_t position_of(const ir::Size& index, const std::vector<int64_t>& earlier_symbols) {
+  if (index.is_constant()) return index.offset();
+  try {
+    return ir::Evaluator(earlier_symbols).evaluate(index);
+  } catch (const Error&) {
+    return -1;
+  }
+}
+
 }  // namespace
 
 Program::Program(const Context& context, const ops::Model& model, const ops::Entry& entry,
@@ -62,11 +72,13 @@ std::optional<ir::Evaluator> Program::admit(ops::Environment& environment) const
   for (const auto& [kind, slot, index] : segment_.symbols) {
     const std::span<const int64_t> shape = environment.shape_of(slot);
     if (kind == ops::SymbolSource::Kind::kExtent) {
-      symbols.push_back(shape[static_cast<size_t>(index)]);
+      symbols.push_back(shape[static_cast<size_t>(index.offset())]);
       if (symbols.back() > ir::kMaxElements) return std::nullopt;
     } else {
-      if (index >= std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>())) return std::nullopt;
-      symbols.push_back(environment.element(slot, index).integer);
+      const int64_t count = std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+      const int64_t position = position_of(index, symbols);
+      if (position < 0 || position >= count) return std::nullopt;
+      symbols.push_back(environment.element(slot, position).integer);
     }
   }
   ir::Evaluator sizes(std::move(symbols));

@@ -202,6 +202,18 @@ def test_large_growing_value_reuses_its_blocks():
     assert many <= few + 1
 
 
+def test_body_that_walks_a_table_of_sizes_compiles_once():
+    tables = [[2, 9], [1, 4], [3, 30], [5, 8]], [[4, 7], [2, 50]]
+    graph = Graph(*({"x": normal(80), "table": table, "trips": len(table)} for table in tables))
+    body, turn, go_on, total = loop_body(graph, [None])
+    start, end = body.multi("Split", 2, body.op("Gather", "table", turn), num_outputs=2)
+    step = body.body(go_on, body.op("Concat", total, body.op("Slice", "x", start, end), axis=0))
+    session = graph.assert_matches_cpu(graph.op("Loop", "trips", True, "x", body=step))
+    assert session.counts()["compiles"] == 1
+    with pytest.raises(PROVIDER_ERRORS, match="out of range"):
+        session.run(None, graph.feeds[1] | {"trips": np.array(3)})
+
+
 def test_growing_value_fits_a_memory_limit_that_has_no_room_to_spare():
     shape = (1, 1 << 16)
     graph = counted(8, shape=shape)
