@@ -7,6 +7,8 @@ namespace ortvk::gpu {
 namespace {
 
 constexpr int64_t kMiB = 1 << 20;
+/// A large device runs large models, and may keep this fraction of its memory in spare blocks.
+constexpr int64_t kSpareShare = 64;
 
 struct Policy {
   int64_t block_bytes;
@@ -70,7 +72,8 @@ void Heap::give_back(const Buffer::Range& range, int64_t size) {
   allocator_->context().tally.used_bytes -= size;
   range.block->give_back(range);
   if (!range.block->empty()) return;
-  const int64_t spare_bytes = policy(placement_).spare_bytes;
+  const int64_t share = placement_ == Placement::kDevice ? allocator_->context().adapter.memory_bytes / kSpareShare : 0;
+  const int64_t spare_bytes = std::max(policy(placement_).spare_bytes, share);
   const auto large = std::ranges::find_if(large_, [&](const Block& block) { return &block == range.block; });
   if (large != large_.end())
     large_.splice(large->capacity() > spare_bytes ? large_.begin() : large_.end(), large_, large);
