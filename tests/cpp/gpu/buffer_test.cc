@@ -42,7 +42,9 @@ TEST(Buffers, SteadyStateTakesNothingFromTheDriver) {
 }
 
 TEST(Buffers, EmptyBlocksGoBackToTheDriver) {
-  Device device(first_adapter());
+  Adapter adapter = first_adapter();
+  adapter.memory_bytes = 4096 * kMiB;
+  Device device(adapter);
   std::vector<std::shared_ptr<Buffer>> buffers(16);
   for (auto& buffer : buffers) buffer = device.allocate(32 * kMiB);
   EXPECT_EQ(device.counters().used_bytes, 512 * kMiB);
