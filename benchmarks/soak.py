@@ -20,6 +20,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+# ONNX Runtime reads this when it is imported. Its telemetry keeps some 9 KB for each session, on any provider.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -93,7 +96,8 @@ def load(model: bytes, provider: str, **options: str) -> ort.InferenceSession:
 
 def make_case(layer: planning.Layer, shapes: list[tuple[int, int, int, int]]) -> Case:
     model = planning.build(layer, MODELS[layer]).SerializeToString()
-    feeds = [np.random.RandomState(0).normal(size=shape).astype(np.float32) for shape in shapes]
+    # Values that float16 holds, since the CPU provider drops a cast to it and back.
+    feeds = [np.random.RandomState(0).normal(size=shape).astype(np.float16).astype(np.float32) for shape in shapes]
     oracle = load(model, "CPUExecutionProvider")
     return Case(layer.__name__, model, feeds, [oracle.run(None, {"x": x})[0] for x in feeds])
 
@@ -115,7 +119,9 @@ def measure() -> Figures:
         device = json.loads(path.read_text())["memory"]
     libc = ctypes.CDLL(None)
     libc.malloc_trim(0)
-    figures = {"resident": int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")}
+    # A software driver's device memory is a mapped file, whose pages become resident one by one.
+    resident, mapped_files = map(int, Path("/proc/self/statm").read_text().split()[1:3])
+    figures = {"resident": (resident - mapped_files) * os.sysconf("SC_PAGE_SIZE")}
     if hasattr(libc, "mallinfo2"):
         libc.mallinfo2.restype = HeapInfo
         _, _, _, _, mapped, _, _, in_use, _, _ = libc.mallinfo2().counts
