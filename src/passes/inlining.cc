@@ -1,8 +1,11 @@
 #include "passes/inlining.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
+#include <vector>
 
+#include "ir/error.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "ir/trace.h"
@@ -18,6 +21,7 @@ namespace {
 constexpr int kCostliestView = 48;
 /// Fewer channels than this do not fill one wide load, so their order in memory matters little.
 constexpr int64_t kFewChannels = 8;
+constexpr int64_t kTypicalSymbol = 128;
 
 int cost_of(const ir::Size& size, ir::HashSet& seen) {
   int cost = 0;
@@ -112,9 +116,18 @@ void redirect(ir::Graph& graph, ir::ValueId value, ir::ValueId source, ir::Index
 
 double typical_count(std::span<const ir::Size> extents) {
   double count = 1;
+  std::optional<ir::Evaluator> typical;
   for (const ir::Size& extent : extents) {
-    count *=
-        static_cast<double>(extent.is_constant() ? extent.offset() : ir::Trace::current()->values().evaluate(extent));
+    if (extent.is_constant()) {
+      count *= static_cast<double>(extent.offset());
+      continue;
+    }
+    if (!typical) typical.emplace(std::vector(ir::Trace::current()->values().symbols().size(), kTypicalSymbol));
+    try {
+      count *= static_cast<double>(std::max<int64_t>(typical->evaluate(extent), 1));
+    } catch (const Error&) {
+      count *= ir::kMaxElements;  // A product of many symbols overflowed.
+    }
   }
   return count;
 }

@@ -33,7 +33,8 @@ bool reads_in_order(const ir::Graph& graph, const ir::Expr& load, const ir::Shap
 /// Turns `value` into a map that reads `source` at `index`.
 void redirect(ir::Graph& graph, ir::ValueId value, ir::ValueId source, ir::Index index);
 
-/// The number of elements on the first run. It leaves no guard, so it may steer speed but not meaning.
+/// The number of elements if every symbol had the same middling value. It leaves no guard, and knows nothing of the
+/// first run, so what it steers rounds alike in every session.
 double typical_count(std::span<const ir::Size> extents);
 
 }  // namespace ortvk::passes

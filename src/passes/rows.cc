@@ -20,8 +20,8 @@ namespace {
 constexpr size_t kLargestRegion = 24;
 constexpr size_t kMostStages = 4;
 /// One workgroup takes a row, so a few very long rows are better off as separate reductions, which can be split.
-constexpr double kLongRow = 1 << 16;
-constexpr double kFewRows = 32;
+constexpr int64_t kLongRow = 1 << 16;
+constexpr int64_t kFewRows = 32;
 
 /// Absorbs into one map the reductions over its rows, and the maps between.
 class RowsBuilder {
@@ -66,11 +66,9 @@ class RowsBuilder {
     for (size_t axis = 0; axis < row_rank; ++axis) {
       if (!shape[axis].is(1) && !of_row_number.on_axis(axis)) return std::nullopt;
     }
-    const bool hard_to_spread =
-        typical_count(extents) > kLongRow && typical_count(std::span(shape).first(row_rank)) < kFewRows;
-    if (of_row_number.memory || of_row_number.locals || hard_to_spread || (has_row_ && row_rank != rows_.row_rank)) {
+    if (of_row_number.memory || of_row_number.locals || (has_row_ && row_rank != rows_.row_rank)) return std::nullopt;
+    if (ir::product(extents) > kLongRow && ir::product(std::span(shape).first(row_rank)) < kFewRows)
       return std::nullopt;
-    }
     has_row_ = true;
     rows_.row_rank = row_rank;
     return columns;

@@ -29,15 +29,12 @@ def attention(graph, x):
     return graph.op("MatMul", graph.op("Softmax", scores), graph.op("MatMul", x, normal((16, 16))))
 
 
-FROM_FIRST_RUN = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="a pass decides by the first run's sizes, and leaves no guard"
-)
 CASES = [
-    pytest.param(softmax, np.float32, [(40, 50), (2, 70000)], marks=FROM_FIRST_RUN),
+    (softmax, np.float32, [(40, 50), (2, 70000)]),
     (softmax, np.float32, [(40, 50), (2, 7000)]),
     (norm, np.float32, [(40, 50), (2, 7000)]),
     (broadcast, np.float32, [(300, 2), (200, 90)]),
-    pytest.param(broadcast, np.float16, [(300, 2), (200, 90)], marks=FROM_FIRST_RUN),
+    (broadcast, np.float16, [(300, 2), (200, 90)]),
     (convolution, np.float32, [(2, 8, 2, 2), (3, 8, 33, 30)]),
     (attention, np.float32, [(2, 3, 16), (3, 70, 16)]),
 ]
