@@ -5,6 +5,7 @@
 
 #include "gpu/feature_chain.h"
 #include "gpu/instance.h"
+#include "gpu/os.h"
 #include "gpu/pipeline.h"
 #include "ir/error.h"
 
@@ -26,7 +27,7 @@ void watch_for_exit() {
 
 Context::Context(const Adapter& chosen) : adapter(chosen) {
   const Instance& instance = Instance::get();
-  instance.refuse_if_forked();
+  refuse_if_forked();
   physical_device = instance.physical_device(adapter.snapshot_index);
   const auto compute_family = find_compute_family(instance.api(), physical_device);
   if (!adapter.id || !compute_family) fail("The Vulkan device ", adapter.name, ' ', adapter.unusable_reason, '.');
@@ -82,6 +83,6 @@ void Context::abandon() {
   lost_ = true;
 }
 
-bool Context::may_destroy() const { return !abandoned_ && !exiting() && !Instance::get().forked(); }
+bool Context::may_destroy() const { return !abandoned_ && !exiting() && !forked(); }
 
 }  // namespace ortvk::gpu

@@ -7,7 +7,7 @@
 #include "gpu/command_pool.h"
 #include "gpu/context.h"
 #include "gpu/device_memory.h"
-#include "gpu/instance.h"
+#include "gpu/os.h"
 #include "gpu/pipeline_cache.h"
 #include "ir/error.h"
 
@@ -40,7 +40,7 @@ const Adapter& find_adapter(int id) {
 
 std::shared_ptr<Device> Device::open(int id) {
   const Adapter& adapter = find_adapter(id);
-  Instance::get().refuse_if_forked();
+  refuse_if_forked();
   SharedDevices& shared = shared_devices();
   const std::scoped_lock lock(shared.mutex);
   std::shared_ptr<Device>& device = shared.by_id[id];

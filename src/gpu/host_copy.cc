@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
-#include <system_error>
+#include <exception>
+#include <tuple>
 #include <utility>
+
+#include "gpu/os.h"
 
 namespace ortvk::gpu {
 namespace {
@@ -33,8 +36,14 @@ struct HostCopier::Job {
   }
 };
 
+size_t HostCopier::usual_threads() { return std::min(std::thread::hardware_concurrency() / 2, kMostThreads); }
+
 HostCopier::~HostCopier() {
-  if (!helpers_.empty()) offer(nullptr);
+  if (forked()) {
+    std::ignore = helpers_.release();  // They are not in this process, so they can be neither joined nor detached.
+  } else if (!helpers_->empty()) {
+    offer(nullptr);
+  }
 }
 
 void HostCopier::copy(void* to, const void* from, int64_t bytes) {
@@ -52,15 +61,14 @@ void HostCopier::copy(void* to, const void* from, int64_t bytes) {
 }
 
 void HostCopier::offer(std::shared_ptr<Job> job) {
-  static const size_t kThreads = std::min(std::thread::hardware_concurrency() / 2, kMostThreads);
   const std::scoped_lock lock(mutex_);
   job_ = std::move(job);
   ++offers_;
   offers_.notify_all();
   try {
-    while (job_ != nullptr && helpers_.size() + 1 < kThreads) helpers_.emplace_back([this] { help(); });
-  } catch (const std::system_error&) {
-    return;  // The caller can copy alone.
+    while (job_ != nullptr && helpers_->size() + 1 < threads_) helpers_->emplace_back([this] { help(); });
+  } catch (const std::exception&) {
+    return;  // The job has begun, and the caller can finish it alone.
   }
 }
 

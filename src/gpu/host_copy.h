@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -14,7 +15,8 @@ namespace ortvk::gpu {
 /// such copy and sleep between copies, since starting them anew would take as long as the copy. Thread-safe.
 class HostCopier {
  public:
-  HostCopier() = default;
+  /// `threads` includes the caller's. By default it suits the machine.
+  explicit HostCopier(size_t threads = usual_threads()) : threads_(threads) {}
   HostCopier(const HostCopier&) = delete;
   HostCopier& operator=(const HostCopier&) = delete;
   ~HostCopier();
@@ -25,13 +27,15 @@ class HostCopier {
  private:
   struct Job;
 
+  static size_t usual_threads();
   void offer(std::shared_ptr<Job> job);
   void help();
 
+  size_t threads_;
   std::mutex mutex_;
   std::shared_ptr<Job> job_;  ///< The latest. None ends the helpers.
   std::atomic<int> offers_ = 0;
-  std::vector<std::jthread> helpers_;
+  std::unique_ptr<std::vector<std::jthread>> helpers_ = std::make_unique<std::vector<std::jthread>>();
 };
 
 }  // namespace ortvk::gpu

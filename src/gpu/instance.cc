@@ -37,7 +37,7 @@ VkInstance create_instance(PFN_vkGetInstanceProcAddr get) {
 
 }  // namespace
 
-Instance::Instance() : process_(process_id()) {
+Instance::Instance() {
   api_.vkGetInstanceProcAddr = reinterpret_cast<PFN_vkGetInstanceProcAddr>(open_vulkan_loader());
   handle_ = create_instance(api_.vkGetInstanceProcAddr);
 #define ORTVK_LOAD(name) api_.name = reinterpret_cast<PFN_##name>(api_.vkGetInstanceProcAddr(handle_, #name));
@@ -50,19 +50,12 @@ Instance::Instance() : process_(process_id()) {
     return result == VK_ERROR_INITIALIZATION_FAILED ? VK_ERROR_INCOMPATIBLE_DRIVER : result;
   });
   for (VkPhysicalDevice device : devices_) snapshots_.push_back(take_snapshot(api_, device));
+  watch_for_fork();
 }
 
 const Instance& Instance::get() {
   static const auto* const kInstance = new Instance;
   return *kInstance;
-}
-
-bool Instance::forked() const { return process_id() != process_; }
-
-void Instance::refuse_if_forked() const {
-  if (!forked()) return;
-  fail("Vulkan cannot be used in a process that was forked after Vulkan had started. ",
-       "Use the 'spawn' start method, or fork before the provider is registered.");
 }
 
 }  // namespace ortvk::gpu

@@ -24,10 +24,6 @@ class Instance {
   [[nodiscard]] std::span<const Snapshot> snapshots() const { return snapshots_; }
   [[nodiscard]] VkPhysicalDevice physical_device(size_t snapshot_index) const { return devices_.at(snapshot_index); }
 
-  /// True in a child that was forked after the instance was made, where the driver's threads are gone.
-  [[nodiscard]] bool forked() const;
-  void refuse_if_forked() const;
-
  private:
   Instance();
 
@@ -35,7 +31,6 @@ class Instance {
   VkInstance handle_ = VK_NULL_HANDLE;
   std::vector<VkPhysicalDevice> devices_;
   std::vector<Snapshot> snapshots_;
-  int64_t process_;
 };
 
 }  // namespace ortvk::gpu

@@ -1,5 +1,6 @@
 #include "gpu/os.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <string_view>
 #include <thread>
@@ -9,6 +10,7 @@
 #include <windows.h>
 #else
 #include <dlfcn.h>
+#include <pthread.h>
 #include <unistd.h>
 #endif
 
@@ -18,6 +20,11 @@ namespace ortvk::gpu {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::atomic<bool>& in_child() {
+  static std::atomic<bool> flag = false;
+  return flag;
+}
 
 #ifdef _WIN32
 
@@ -104,6 +111,20 @@ int64_t process_id() {
 #else
   return getpid();
 #endif
+}
+
+void watch_for_fork() {
+#ifndef _WIN32
+  if (pthread_atfork(nullptr, nullptr, [] { in_child() = true; }) != 0) fail("Out of host memory.");
+#endif
+}
+
+bool forked() { return in_child(); }
+
+void refuse_if_forked() {
+  if (!forked()) return;
+  fail("Vulkan cannot be used in a process that was forked after Vulkan had started. ",
+       "Use the 'spawn' start method, or fork before the provider is registered.");
 }
 
 void* open_vulkan_loader() {

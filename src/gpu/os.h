@@ -15,6 +15,13 @@ std::filesystem::path user_cache_dir();
 
 int64_t process_id();
 
+/// Called once Vulkan has started. A child that is forked later has none of the threads, and shares the mapped memory
+/// with its parent or lacks it, so it must not even write to a buffer.
+void watch_for_fork();
+/// True in such a child. Cheap enough for every copy.
+bool forked();
+void refuse_if_forked();
+
 /// Opens the Vulkan loader for the life of the process and returns its `vkGetInstanceProcAddr`.
 /// ORT_VULKAN_LOADER names a file to use in place of the system's. Fails with advice on how to install one.
 void* open_vulkan_loader();

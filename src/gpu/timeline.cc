@@ -4,7 +4,6 @@
 #include <chrono>
 #include <utility>
 
-#include "gpu/instance.h"
 #include "gpu/os.h"
 #include "ir/error.h"
 
@@ -32,6 +31,7 @@ void refuse_if_lost(const Context& context) {
 }  // namespace
 
 Timeline::Pending::Pending(Timeline& timeline) : timeline_(timeline), lock_(timeline.mutex_) {
+  refuse_if_forked();
   refuse_if_lost(*timeline.context_);
 }
 
@@ -61,7 +61,6 @@ Timeline::~Timeline() {
 }
 
 void Timeline::submit() {
-  Instance::get().refuse_if_forked();
   Batch& batch = pending_.front();
   const Ticket ticket = batch.ticket();
   const std::vector<VkCommandBuffer> commands = batch.finish(pool_);
@@ -110,7 +109,6 @@ void Timeline::await(Ticket ticket, bool spin) {
     if (value >= ticket) return;
     const Clock::time_point now = Clock::now();
     if (std::exchange(reached, value) != value) last_progress = now;
-    if (now - last_progress > kCheckInterval) Instance::get().refuse_if_forked();
     if (now - last_progress > std::chrono::seconds(adapter.traits.timeout_seconds)) {
       context_->abandon();
       fail("The Vulkan device ", adapter.name, " made no progress for ", adapter.traits.timeout_seconds,
@@ -130,6 +128,7 @@ void Timeline::await(Ticket ticket, bool spin) {
 }
 
 void Timeline::wait(Ticket ticket, bool spin) {
+  refuse_if_forked();
   try {
     // Another thread may have dropped the caller's work, and then `latest` gave a ticket that was reached long ago.
     refuse_if_lost(*context_);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gpu/device.h"
+#include "gpu/os.h"
 
 namespace ortvk::runtime {
 namespace {
@@ -57,6 +58,7 @@ void finish_all(bool spin) {
 }  // namespace
 
 void RunScope::begin(bool spin, const std::shared_ptr<SessionMemory>& memory) {
+  gpu::refuse_if_forked();
   state().runs.push_back({spin, memory, new_id()});
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/device.h"
+#include "gpu/os.h"
 #include "ir/error.h"
 #include "runtime/run_scope.h"
 #include "runtime/session_memory.h"
@@ -152,6 +153,7 @@ void copy_on_devices(const TensorCopy& copy) {
 }  // namespace
 
 void copy_tensors(std::span<const TensorCopy> copies) {
+  gpu::refuse_if_forked();
   std::map<std::shared_ptr<gpu::Device>, std::vector<gpu::Download>> downloads;
   for (const TensorCopy& copy : copies) {
     if (copy.size == 0) continue;

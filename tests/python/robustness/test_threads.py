@@ -85,16 +85,19 @@ use(load())
     "fork after use": """
 session = load()
 use(session)
+tensor = on_device(np.ones(3, np.float32))
+tensor.numpy()  # Once nothing is queued for it, an upload may go straight to mapped memory.
 
-def refused():
+def refused(work):
     try:
-        use(session)
+        work()
     except PROVIDER_ERRORS as error:
         assert "forked" in str(error), error
     else:
         raise AssertionError("ran in a forked process")
 
-in_child(refused)
+in_child(lambda: refused(lambda: use(session)))
+in_child(lambda: refused(lambda: tensor.update_inplace(np.zeros(3, np.float32))))
 use(session)
 """,
 }
