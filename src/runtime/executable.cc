@@ -99,8 +99,8 @@ class Executable::State {
 
  private:
   struct Compiled {
-    ir::Hash entry;
     std::shared_ptr<Program> program;
+    uint64_t last_use = 0;
   };
   struct Bound {
     std::shared_ptr<Program> program;
@@ -109,20 +109,28 @@ class Executable::State {
 
   Bound bind(const ops::Entry& entry, const ir::Hash& key, Frame& frame) {
     const std::scoped_lock lock(mutex_);
+    std::list<Compiled>& candidates = programs_[key];
     std::optional<ir::Evaluator> sizes;
-    const auto known = std::find_if(programs_.begin(), programs_.end(), [&](const Compiled& compiled) {
-      return compiled.entry == key && (sizes = compiled.program->admit(frame)).has_value();
-    });
-    if (known != programs_.end()) {
-      programs_.splice(programs_.begin(), programs_, known);
+    const auto known = std::ranges::find_if(
+        candidates, [&](const Compiled& compiled) { return (sizes = compiled.program->admit(frame)).has_value(); });
+    if (known != candidates.end()) {
+      candidates.splice(candidates.begin(), candidates, known);
+      known->last_use = ++clock_;
     } else {
-      programs_.push_front({key, std::make_shared<Program>(context_, model_, entry, frame, weights_)});
+      candidates.push_front({std::make_shared<Program>(context_, model_, entry, frame, weights_), ++clock_});
       segment_starts_.insert(entry.step);
-      if (programs_.size() > kMostPrograms + segment_starts_.size()) programs_.pop_back();
-      sizes = programs_.front().program->admit(frame);
+      if (++program_count_ > kMostPrograms + segment_starts_.size()) forget_stalest_program();
+      sizes = candidates.front().program->admit(frame);
     }
     if (!sizes) fail("internal error: a program does not admit the run that it was compiled for");
-    return {programs_.front().program, *std::move(sizes)};
+    return {candidates.front().program, *std::move(sizes)};
+  }
+
+  void forget_stalest_program() {
+    std::erase_if(programs_, [](const auto& entry) { return entry.second.empty(); });
+    const auto age = [](const auto& entry) { return entry.second.back().last_use; };
+    std::ranges::min_element(programs_, {}, age)->second.pop_back();
+    --program_count_;
   }
 
   /// Gathers the dispatches of a run's segments, as each finishes.
@@ -158,7 +166,9 @@ class Executable::State {
   Mirrors mirrors_{context_.options.mirror_caches};
   std::atomic<int64_t> runs_ = 0;
   std::set<size_t> segment_starts_;
-  std::list<Compiled> programs_;  ///< The latest first.
+  ir::HashMap<std::list<Compiled>> programs_;  ///< By their entry's key, the latest first.
+  size_t program_count_ = 0;
+  uint64_t clock_ = 0;
 };
 
 ir::TypeSet device_types(const gpu::Traits& traits) {

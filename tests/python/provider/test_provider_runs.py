@@ -129,3 +129,21 @@ def test_parallel_execution_mode():
     assert session.get_providers()[0] == PROVIDER
     for x in (normal(50), normal(50)):
         assert_close(session.run(None, {"x": x})[0], (x + 1) * 2)
+
+
+def test_the_stalest_program_is_compiled_again():
+    """Each number of bands needs a program, and a subgraph of one segment keeps 257."""
+    graph = Graph()
+    weights = graph.op("MelWeightMatrix", graph.input("bands", np.int64, []), 16, 8000, 0.0, 4000.0)
+    session = Session(graph.model(graph.op("Shape", weights, end=1)))
+
+    def compiles(*counts):
+        before = session.counts()["compiles"]
+        for count in counts:
+            assert session.run(None, {"bands": np.array(count)})[0].tolist() == [9]
+        return session.counts()["compiles"] - before
+
+    assert compiles(*range(1, 258)) == 257
+    assert compiles(1, 258) == 1
+    assert compiles(1, 3, 258) == 0
+    assert compiles(2) == 1
