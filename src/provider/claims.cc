@@ -37,9 +37,11 @@ std::vector<PartitionNode> connect(const std::vector<const OrtNode*>& nodes) {
   return connected;
 }
 
-std::vector<std::string> names_read_by(const OrtNode* node) {
+std::vector<std::string> input_names(const OrtNode* node) {
   std::vector<std::string> names;
-  for (const OrtValueInfo* value : values_read_by(node)) names.push_back(name_of(value));
+  for (const OrtValueInfo* value : inputs_of(node)) {
+    if (value != nullptr) names.push_back(name_of(value));
+  }
   return names;
 }
 
@@ -98,10 +100,12 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
   std::vector<PartitionNode> connected = connect(nodes);
   std::map<size_t, ops::Node> ifs;
   const auto leave_unfused = [&](const OrtNode* node, const ops::Node& imported, std::string reason) {
-    if (kernels != nullptr && provider_of(node).empty() && kernels->can_run(node)) {
+    const bool is_kernel = kernels != nullptr && provider_of(node).empty() && kernels->can_run(node);
+    if (!bodies_of(node).empty()) claims.control.push_back(describe_control(node, imported.name, is_kernel));
+    if (is_kernel) {
       claims.kernels.push_back(node);
     } else {
-      claims.declined.push_back({imported.name, imported.op_type, std::move(reason), names_read_by(node)});
+      claims.declined.push_back({imported.name, imported.op_type, std::move(reason), input_names(node)});
     }
   };
   for (size_t i = 0; i < nodes.size(); ++i) {

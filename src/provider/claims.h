@@ -17,6 +17,7 @@ struct Claims {
   std::vector<std::vector<const OrtNode*>> partitions;
   std::vector<const OrtNode*> kernels;  ///< Those that `ControlKernels` runs.
   std::vector<runtime::DeclinedNode> declined;
+  std::vector<runtime::ControlRecord> control;  ///< The kernels, and the declined nodes that have bodies.
   /// Some declined node may be a function of the model, which the runtime will inline and offer again.
   bool declined_function = false;
   /// The graph is a branch of an If that may yet be claimed, partitions included.

@@ -1,6 +1,7 @@
 #include "provider/control_kernels.h"
 
 #include <algorithm>
+#include <string_view>
 #include <tuple>
 #include <utility>
 
@@ -26,6 +27,19 @@ struct LoopHelper : OrtLoopKernelHelper, RuntimeBound {
   int device_id;
 };
 
+/// The inputs that the runtime reads itself come first: a Loop's trip count, and the condition.
+size_t host_input_count(std::string_view op_type) { return op_type == "Loop" ? 2 : 1; }
+
+void add_defined(const OrtGraph* body, std::vector<std::string>& names) {
+  for (const OrtValueInfo* input : inputs_of(body)) names.push_back(name_of(input));
+  for (const OrtNode* node : nodes_of(body)) {
+    for (const OrtValueInfo* output : outputs_of(node)) {
+      if (output != nullptr) names.push_back(name_of(output));
+    }
+    for (const OrtGraph* inner : bodies_of(node)) add_defined(inner, names);
+  }
+}
+
 bool are_tensors(const std::vector<const OrtValueInfo*>& values) {
   return std::ranges::all_of(values, [](const OrtValueInfo* x) { return x == nullptr || import_value(x).type; });
 }
@@ -36,10 +50,10 @@ ControlKernels::ControlKernels(std::string provider, int device_id)
     : provider_(std::move(provider)),
       device_id_(device_id),
       registry_(get<OrtKernelRegistry*>(ep_api().CreateKernelRegistry)) {
-  add("If", 1, [](void* self, const OrtKernelInfo* info, OrtKernelImpl** kernel) noexcept {
+  add("If", [](void* self, const OrtKernelInfo* info, OrtKernelImpl** kernel) noexcept {
     return guarded<ControlKernels>(self, [&](auto&) { check(ep_api().CreateIfKernel(info, kernel)); });
   });
-  add("Loop", 2, [](void* self, const OrtKernelInfo* info, OrtKernelImpl** kernel) noexcept {
+  add("Loop", [](void* self, const OrtKernelInfo* info, OrtKernelImpl** kernel) noexcept {
     return guarded<ControlKernels>(self, [&](const ControlKernels& kernels) {
       auto helper = std::make_unique<LoopHelper>(kernels.device_id_);
       check(ep_api().CreateLoopKernel(info, helper.get(), kernel));
@@ -48,14 +62,13 @@ ControlKernels::ControlKernels(std::string provider, int device_id)
   });
 }
 
-/// The runtime reads the first `host_inputs` itself: the trip count and the condition.
-void ControlKernels::add(const char* op_type, size_t host_inputs, OrtKernelCreateFunc create) {
+void ControlKernels::add(const char* op_type, OrtKernelCreateFunc create) {
   const Owned<OrtKernelDefBuilder> builder{get<OrtKernelDefBuilder*>(ep_api().CreateKernelDefBuilder)};
   check(ep_api().KernelDefBuilder_SetOperatorType(builder.get(), op_type));
   check(ep_api().KernelDefBuilder_SetDomain(builder.get(), ""));
   check(ep_api().KernelDefBuilder_SetSinceVersion(builder.get(), 1, ops::kNewestOpset));
   check(ep_api().KernelDefBuilder_SetExecutionProvider(builder.get(), provider_.c_str()));
-  for (size_t i = 0; i < host_inputs; ++i) {
+  for (size_t i = 0; i < host_input_count(op_type); ++i) {
     check(ep_api().KernelDefBuilder_SetInputMemType(builder.get(), i, OrtMemTypeCPUInput));
   }
   const Owned<OrtKernelDef> definition{get<OrtKernelDef*>(ep_api().KernelDefBuilder_Build, builder.get())};
@@ -72,6 +85,26 @@ bool ControlKernels::can_run(const OrtNode* node) const {
   };
   return are_tensors(values_read_by(node)) && are_tensors(outputs_of(node)) &&
          std::ranges::all_of(bodies_of(node), is_taken);
+}
+
+runtime::ControlRecord describe_control(const OrtNode* node, std::string name, bool on_device) {
+  runtime::ControlRecord record{std::move(name), get<const char*>(api().Node_GetOperatorType, node), on_device};
+  std::vector<std::string> host_writes;
+  const auto divide = [&](const std::vector<const OrtValueInfo*>& values, size_t on_host, auto& host, auto& device) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (values[i] == nullptr || is_constant(values[i])) continue;
+      (on_device && i >= on_host ? device : host).push_back(name_of(values[i]));
+    }
+  };
+  divide(inputs_of(node), host_input_count(record.op), record.host_reads, record.device_reads);
+  for (const OrtGraph* body : bodies_of(node)) {
+    // A Loop's body starts with the turn's number and the condition, and its first result is the next condition.
+    divide(inputs_of(body), 2, host_writes, record.device_writes);
+    divide(outputs_of(body), record.op == "Loop" ? 1 : 0, record.host_reads, record.device_reads);
+    if (record.op != "If") add_defined(body, record.each_turn);
+  }
+  divide(outputs_of(node), 0, host_writes, record.device_writes);
+  return record;
 }
 
 }  // namespace ortvk::provider

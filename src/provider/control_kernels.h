@@ -7,6 +7,7 @@
 #include <string>
 
 #include "provider/ort.h"
+#include "runtime/report.h"
 
 namespace ortvk::provider {
 
@@ -21,11 +22,14 @@ class ControlKernels : public RuntimeBound {
   [[nodiscard]] bool can_run(const OrtNode* node) const;
 
  private:
-  void add(const char* op_type, size_t host_inputs, OrtKernelCreateFunc create);
+  void add(const char* op_type, OrtKernelCreateFunc create);
 
   std::string provider_;
   int device_id_;
   Owned<OrtKernelRegistry> registry_;
 };
+
+/// For a node with bodies, which is either one of these kernels or left to the CPU provider.
+runtime::ControlRecord describe_control(const OrtNode* node, std::string name, bool on_device);
 
 }  // namespace ortvk::provider

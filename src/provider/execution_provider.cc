@@ -197,10 +197,15 @@ void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupport
                 [&](const runtime::DeclinedNode& x) { return x.op == "If" && claims.inner_ifs.contains(x.node); });
   claimed_any_ = claimed_any_ || !claims.partitions.empty();
   declined_.insert(declined_.end(), claims.declined.begin(), claims.declined.end());
+  std::erase_if(control_, [&](const runtime::ControlRecord& x) {
+    return (x.op == "If" && claims.inner_ifs.contains(x.node)) || std::ranges::count(claims.control, x) != 0;
+  });
+  control_.insert(control_.end(), claims.control.begin(), claims.control.end());
 
   if (!in_body_) {
     fallback_warning_ = declined_.empty() ? "" : describe_fallback(declined_);
     report_->set_declined(std::exchange(declined_, {}));
+    report_->set_control(control_);
     report_->write();
     // Another round may follow, so the warning waits for the end of the load if it can count on seeing that.
     if ((!claimed_any_ || fallback_disabled_) && !claims.declined_function) warn_of_fallback();

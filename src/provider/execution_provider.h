@@ -55,6 +55,7 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
 
   bool claimed_any_ = false;
   std::vector<runtime::DeclinedNode> declined_;  ///< In the current round of offers, which ends with the main graph.
+  std::vector<runtime::ControlRecord> control_;  ///< Of all rounds, since a kernel is offered only once.
   std::string fallback_warning_;                 ///< Of the latest whole round.
   std::once_flag warned_;
 };

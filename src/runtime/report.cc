@@ -26,6 +26,16 @@ Json describe(const DispatchRecord& dispatch) {
           {"gbps", per_microsecond(dispatch.bytes) / 1e3}};
 }
 
+Json describe(const ControlRecord& control) {
+  return {{"node", control.node},
+          {"op", control.op},
+          {"on_device", control.on_device},
+          {"host_reads", control.host_reads},
+          {"device_reads", control.device_reads},
+          {"device_writes", control.device_writes},
+          {"each_turn", control.each_turn}};
+}
+
 Json describe(const std::vector<BoundaryRecord>& tensors) {
   Json described = Json::array();
   for (const auto& [name, type, shape, bytes] : tensors) {
@@ -70,6 +80,12 @@ void Report::set_declined(std::vector<DeclinedNode> nodes) {
   declined_ = std::move(nodes);
 }
 
+void Report::set_control(std::vector<ControlRecord> nodes) {
+  if (!enabled()) return;
+  const std::scoped_lock lock(mutex_);
+  control_ = std::move(nodes);
+}
+
 Report::DeviceCounts Report::device_counts() const {
   const gpu::Counters counters = device_->counters();
   return {counters.pipelines, counters.submissions, counters.allocations};
@@ -80,6 +96,8 @@ std::string Report::to_json() const {
   for (const auto& [node, op, reason, reads] : declined_) {
     declined.push_back({{"node", node}, {"op", op}, {"reason", reason}, {"reads", reads}});
   }
+  Json control = Json::array();
+  for (const ControlRecord& node : control_) control.push_back(describe(node));
   Json subgraphs = Json::array();
   for (const Subgraph& subgraph : subgraphs_) {
     Json dispatches = Json::array();
@@ -95,6 +113,7 @@ std::string Report::to_json() const {
   const Json report = {
       {"device", {{"id", device_id_}, {"name", device_->adapter().name}}},
       {"declined", std::move(declined)},
+      {"control", std::move(control)},
       {"subgraphs", std::move(subgraphs)},
       {"memory",
        {{"weights", weight_bytes_.load()},

@@ -31,7 +31,20 @@ struct DeclinedNode {
   std::string node;
   std::string op;
   std::string reason;
-  std::vector<std::string> reads;  ///< Names of the values, those that its bodies capture included.
+  std::vector<std::string> reads;  ///< Names of its inputs. What a body captures is read by the nodes in that body.
+};
+
+/// A Loop, If or Scan that the runtime runs, and on which side it takes and leaves values that are not constant.
+struct ControlRecord {
+  std::string node;
+  std::string op;
+  bool on_device = false;
+  std::vector<std::string> host_reads;  ///< Of its inputs and its bodies' outputs.
+  std::vector<std::string> device_reads;
+  std::vector<std::string> device_writes;  ///< Of its outputs and its bodies' inputs.
+  std::vector<std::string> each_turn;      ///< The values that a Loop's or Scan's body defines.
+
+  bool operator==(const ControlRecord&) const = default;
 };
 
 /// A tensor that enters or leaves a subgraph.
@@ -62,6 +75,7 @@ class Report {
   /// Keeps the maximum of each.
   void note_scratch(int64_t bytes, int64_t live_bytes);
   void set_declined(std::vector<DeclinedNode> nodes);
+  void set_control(std::vector<ControlRecord> nodes);
 
   /// Replaces the file in one step, so that a reader never sees half of it.
   void write() const;
@@ -96,6 +110,7 @@ class Report {
   int64_t live_bytes_ = 0;
   std::vector<Subgraph> subgraphs_;
   std::vector<DeclinedNode> declined_;
+  std::vector<ControlRecord> control_;
 };
 
 }  // namespace ortvk::runtime

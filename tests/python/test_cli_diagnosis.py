@@ -21,6 +21,19 @@ model (float[batch, 16] x) => (float[batch, 8] y) {
     [last] y = Add(negative, positive)
 }
 """
+LOOP = """
+<ir_version: 10, opset_import: ["" : 20, "ai.onnx.ml" : 3]>
+model (float[5, 16] x) => (float[5, 16] y) <int64 turns = {3}, bool yes = {1}> {
+    step = Abs(x)
+    start = Neg(x)
+    [repeat] y = Loop(turns, yes, start) <body = body (int64 i, bool go, float[5, 16] a) => (bool on, float[5, 16] d) {
+        on = Identity(go)
+        b = Add(a, step)
+        [middle] c = %s(b)
+        d = Sin(c)
+    }>
+}
+"""
 MIDDLES = {"whole": "Tanh", "split": 'ai.onnx.ml.Normalizer<norm = "L2">', "noisy": "RandomNormalLike"}
 
 
@@ -64,6 +77,35 @@ def test_explain_lists_the_copies_around_a_declined_node(capsys):
     text = run(capsys, "explain models/split.onnx")
     for part in ("nodes: 4, subgraphs: 2", "Normalizer", "read by middle", "MatMul+Relu", "of weights"):
         assert part in text
+
+
+@pytest.mark.parametrize(
+    ("middle", "once", "each_turn"),
+    [
+        ("whole", "x>device y>host", "go>device on>host"),
+        ("split", "x>device start>host", "go>device on>host a>device b>host c>device d>host"),
+    ],
+)
+def test_explain_tells_what_a_loop_copies(capsys, middle, once, each_turn):
+    onnx.save(parser.parse_model(LOOP % MIDDLES[middle]), "loop.onnx")
+    result = run(capsys, "explain loop.onnx --json")
+    assert [(each["node"], each["on_device"]) for each in result["report"]["control"]] == [
+        ("repeat", middle == "whole")
+    ]
+    for repeated, wanted in enumerate((once, each_turn)):
+        copies = [f"{each['name']}>{each['to']}" for each in result["copies"] if each["each_turn"] == repeated]
+        assert sorted(copies) == sorted(wanted.split())
+    assert {each["bytes"] for each in result["copies"]} == {1, 5 * 16 * 4}
+    assert "read by repeat, each turn" in run(capsys, "explain loop.onnx")
+
+
+def test_explain_a_tensor_that_passes_from_a_loop_to_the_cpu(capsys):
+    model = parser.parse_model(LOOP % "Tanh")
+    model.graph.node[-1].output[0] = "last"
+    model.graph.node.append(parser.parse_node('[after] y = ai.onnx.ml.Normalizer<norm = "L2">(last)'))
+    onnx.save(model, "loop.onnx")
+    rows = [line.replace("|", "").split() for line in run(capsys, "explain loop.onnx").splitlines()]
+    assert ["last", "host", "?", "?", "read", "by", "after"] in rows
 
 
 def test_the_warning_about_fallback_points_to_explain(capfd):
