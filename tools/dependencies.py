@@ -18,6 +18,11 @@ def install(*groups: str) -> None:
     once(PREFIX, "conda", SETTINGS["tool"]["dev"]["conda"], _conda_install)
 
 
+def install_build_backend() -> None:
+    requirements = SETTINGS["build-system"]["requires"]
+    once(VENV, "backend", requirements, partial(_pip_install, requirements))
+
+
 def compiler(name: str) -> Path:
     """Installs one of the compilers that pyproject.toml names, and returns its prefix."""
     prefix = HOME / name

@@ -27,6 +27,7 @@ https://ftp.gnu.org/gnu/gcc/gcc-{version}/, and the patches at https://github.co
 def build_wheel() -> Path:
     """Compiles what has changed since the last call, and returns the audited wheel in dist/."""
     dependencies.install("wheel")
+    dependencies.install_build_backend()
     compiler = dependencies.compiler("manylinux")
     with locked(FOLDER), tempfile.TemporaryDirectory() as temporary:
         raw, complete, audited = (Path(temporary, name) for name in ("raw", "complete", "audited"))
@@ -35,7 +36,9 @@ def build_wheel() -> Path:
             "CMAKE_CXX_COMPILER_LAUNCHER": build.LAUNCHER,
         }
         settings = [f"build-dir={FOLDER}", "cmake.define.ORTVK_BUNDLE_LIBSTDCXX=ON"]
-        options = ["--verbose", "--no-deps", *(f"--config-settings={setting}" for setting in settings)]
+        # An isolated build has new tools each time, and so would start from nothing.
+        options = ["--verbose", "--no-deps", "--no-build-isolation"]
+        options += [f"--config-settings={setting}" for setting in settings]
         run(PYTHON, "-m", "pip", "wheel", *options, "--wheel-dir", raw, ROOT, env=variables)
 
         (wheel,) = raw.iterdir()

@@ -16,12 +16,12 @@ def main(gpus, command):
 
     cluster = Cluster()
     try:
-        # Even with statistics off, the API server asks the clouds' metadata services, and reports that they are off.
-        with mock.patch("ray._private.node.Node.start_api_server"):
-            cluster.add_node(node_ip_address="127.0.0.1", num_cpus=0, include_dashboard=False, no_monitor=True)
         for gpu in gpus:
-            with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=gpu):
-                cluster.add_node(node_ip_address="127.0.0.1", num_cpus=1, num_gpus=1)
+            # Even with statistics off, the API server asks the clouds' metadata services and reports that they are off.
+            with mock.patch("ray._private.node.Node.start_api_server"):
+                os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+                cluster.add_node(node_ip_address="127.0.0.1", num_cpus=1, num_gpus=1, no_monitor=True)
+        del os.environ["CUDA_VISIBLE_DEVICES"]
         return subprocess.run(command, env=os.environ | {"RAY_ADDRESS": cluster.address}, timeout=900).returncode
     finally:
         cluster.shutdown()
