@@ -64,11 +64,14 @@ def main() -> None:
         parser.error("the cluster has no GPU; start each node that has one with `ray start --num-gpus=N`")
     # Otherwise the first actor to load the model could be handed most of a small data set.
     ray.data.DataContext.get_current().wait_for_min_actors_s = START_SECONDS
-    ray.data.read_parquet(arguments.source).map_batches(
+    # A block goes to one actor, and Ray reads small files into a single block.
+    rows = ray.data.read_parquet(arguments.source).repartition(target_num_rows_per_block=arguments.batch_size)
+    rows.map_batches(
         Predictor,
         fn_constructor_args=[str(arguments.model.resolve())],
         batch_size=arguments.batch_size,
         num_gpus=1,
+        num_cpus=0,  # Leaves even a small node free to read and write.
         compute=ray.data.ActorPoolStrategy(size=gpus),
     ).write_parquet(arguments.target)
 

@@ -12,6 +12,9 @@ from unittest import mock
 def main(gpus, command):
     # Ray reads these when it is imported. Without the first it finds its address by a route to a public DNS server.
     os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    # A node gives its agents 15 seconds to start, too few on a busy machine if each must compile Ray's modules anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()

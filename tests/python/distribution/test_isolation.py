@@ -38,6 +38,11 @@ def test_plugin_exports_only_its_entry_points():
     assert exports(vulkan.get_library_path()) == {"CreateEpFactories", "ReleaseEpFactory"}
 
 
+def test_plugin_is_never_unloaded():
+    """On an old glibc, a thread that ended after the unloading would crash."""
+    assert b"NODELETE" in subprocess.check_output(["readelf", "--dynamic", vulkan.get_library_path()])
+
+
 def test_bundled_libraries_export_only_private_names():
     libraries = list(Path(vulkan.get_library_path()).parent.glob("libortvk_*.so"))
     assert libraries
