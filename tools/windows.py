@@ -9,7 +9,7 @@ FOLDER = LOCAL / "windows"
 PRECOMPILED = (
     "algorithm array filesystem functional map memory mutex numeric optional ranges set span sstream string "
     "unordered_map variant vector"
-).split()
+)
 
 
 def cross_compile(cmake_arguments: list[str]) -> None:
@@ -24,7 +24,7 @@ def cross_compile(cmake_arguments: list[str]) -> None:
         f"-DCMAKE_CXX_COMPILER_LAUNCHER={build.LAUNCHER}",
         "-DCMAKE_BUILD_TYPE=Unoptimised",
         f"-DORTVK_PREFIX={build.local_prefix()}",
-        f"-DORTVK_PRECOMPILED_HEADERS={';'.join(f'<{header}>' for header in PRECOMPILED)}",
+        f"-DORTVK_PRECOMPILED_HEADERS={';'.join(f'<{header}>' for header in PRECOMPILED.split())}",
         *cmake_arguments,
     ]
 
