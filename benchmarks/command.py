@@ -43,7 +43,7 @@ BANDWIDTH_ROWS = [
 ]
 APPLICATIONS = [
     *("whisper-encoder", "whisper-encoder-float16", "whisper-step", "whisper-step-float16", "whisper-step-merged"),
-    *("detr", "maskrcnn", "efficientdet", "upscaler", "unet"),
+    *("whisper-step-bound", "detr", "maskrcnn", "efficientdet", "upscaler", "unet"),
     *("ocr-detect", "ocr-turn", "ocr-read", "magika", "minilm-int8", "piper", "kokoro"),
 ]
 PEERS = ["cuda", "compile", "webgpu", "cpu"]

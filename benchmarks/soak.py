@@ -32,6 +32,7 @@ from benchmarks import planning
 from benchmarks.planning import Builder
 
 MIB = 1 << 20
+M_TRIM_THRESHOLD = -1
 ROUNDS = 12
 RUNS_BETWEEN_LOADS = 40
 SHAPES = [(batch, 8, height, 8) for batch in (1, 2, 5, 16) for height in (3, 8, 17, 64, 200)]
@@ -200,6 +201,8 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=120, help="0 skips the threads")
     parser.add_argument("--cycles", type=int, default=1000, help="0 skips the cycles")
     arguments = parser.parse_args()
+    # Left to adapt, glibc keeps several freed MiB at the top of each thread's arena, where malloc_trim cannot reach.
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, MIB // 8)
     vulkan.register()
     print(vulkan.devices()[0].name)
     cases = [make_case(layer, SHAPES) for layer in MODELS]

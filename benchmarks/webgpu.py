@@ -128,7 +128,7 @@ def _left_to_cpu(session: Any) -> str:
     nodes = [(part.ep_name, node.op_type) for part in parts for node in part.get_nodes()]
     left = collections.Counter(op for provider, op in nodes if provider == "CPUExecutionProvider")
     kinds = abridged([f"{count} {op}" for op, count in left.most_common()], 8, ", ")
-    return f"{left.total()} of {len(nodes)} nodes on the CPU ({kinds})" if left else ""
+    return f"{left.total()} nodes on the CPU ({kinds})" if left else ""
 
 
 def _prepare(model: Path, feeds: Feeds, compared: int, shapes: list[tuple[int, ...]] | None) -> tuple[Run, str]:

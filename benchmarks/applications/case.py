@@ -19,6 +19,8 @@ class Case:
     """The output that is checked."""
     float32_model: Path | None = None
     """What the CPU provider runs in place of a float16 model, which it would only widen again at each node."""
+    resident: tuple[str, ...] = ()
+    """Inputs that are the same in every run, so that an application leaves them on the device."""
 
 
 def normal(*shape: int) -> NDArray[np.float32]:

@@ -1,5 +1,6 @@
 """The applications that PyTorch exports with random weights, each at its usual size and with inputs."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,6 +36,10 @@ def _whisper_step(*, merged: bool) -> Case:
     )
 
 
+def _with_resident_encoder(case: Case) -> Case:
+    return dataclasses.replace(case, resident=tuple(name for name in case.feeds if "encoder" in name))
+
+
 def _widened(model: Path, feeds: Feeds) -> Case:
     return Case(model, networks.cast(feeds, "float16"), 1e-2, float32_model=in_float32(model))
 
@@ -46,6 +51,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "whisper-step": lambda: _whisper_step(merged=False),
     "whisper-step-float16": lambda: _halved(_whisper_step(merged=False)),
     "whisper-step-merged": lambda: _whisper_step(merged=True),
+    "whisper-step-bound": lambda: _with_resident_encoder(_whisper_step(merged=False)),
     "detr": lambda: Case(detectors.detr(False), image(800, 1066)),
     "maskrcnn": lambda: Case(detectors.mask_rcnn(), image(480, 640), compared=2),
     "efficientdet": lambda: Case(detectors.efficientdet(), image(512, 512), compared=2),

@@ -98,9 +98,9 @@ def case(name: str, folder: Path | None) -> Case:
 
 
 def _with_given_spectrum(original: Case, name: str) -> Case:
-    """Kokoro takes the phase of bins that hold only rounding errors, so no two providers agree on its waveform.
+    """With random weights Kokoro's source is silent, and normalising its spectrum only magnifies rounding errors.
 
-    Here the spectrum is still computed, as one more output, but what follows reads the CPU provider's from an input.
+    Here the spectrum is still computed, as one more output, but what follows reads one of noise from an input.
     """
 
     def write(path: Path) -> None:
@@ -111,7 +111,7 @@ def _with_given_spectrum(original: Case, name: str) -> Case:
         spectrum = cpu_session(model.SerializeToString()).run(None, original.feeds)[-1]
         shape = [1, "frames", *spectrum.shape[2:]]
         graph.input.append(onnx.helper.make_tensor_value_info(transform.output[0], onnx.TensorProto.FLOAT, shape))
-        np.savez(path.with_name(f"{name}.npz"), **{transform.output[0]: spectrum})
+        np.savez(path.with_name(f"{name}.npz"), **{transform.output[0]: 0.1 * normal(*spectrum.shape)})
         transform.output[0] = graph.output[-1].name = "own_spectrum"
         onnx.save(model, path)
 

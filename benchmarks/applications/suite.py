@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> Iterator[Result]:
             case = _case(name, arguments.stripped)
             expected, result["cpu_ms"] = _on_cpu(case, arguments)
             result["output"] = "x".join(map(str, expected[case.compared].shape))
-            if "webgpu" in arguments.peers:
+            if "webgpu" in arguments.peers and not case.resident:
                 jobs[name] = webgpu.Job(case.model, case.feeds, expected, case.tolerance, case.compared)
             _on_vulkan(case, expected[case.compared], arguments, result)
         except Exception as error:
@@ -71,7 +71,8 @@ def _on_cpu(case: Case, arguments: argparse.Namespace) -> tuple[Any, float | Non
 def _on_vulkan(case: Case, expected: Any, arguments: argparse.Namespace, result: Result) -> None:
     """A wrong output fails the row, whose time then shows only in its profile."""
     options = dict(arguments.option)
-    run_once = functools.partial(open_session(case.model, options, cpu_fallback=True, quiet=True).run, None, case.feeds)
+    session = open_session(case.model, options, cpu_fallback=True, quiet=True)
+    run_once = _bound(session, case) if case.resident else functools.partial(session.run, None, case.feeds)
     try:
         result["error"] = checked_error(run_once()[case.compared], expected, case.tolerance)
     except ValueError as error:
@@ -80,6 +81,23 @@ def _on_vulkan(case: Case, expected: Any, arguments: argparse.Namespace, result:
     result |= profiles.profile(case.model, options, case.feeds, cpu_fallback=True)
     if not arguments.profile:
         del result["dispatches"]
+
+
+def _bound(session: Any, case: Case) -> Callable[[], Any]:
+    """Uploads the resident inputs once. The others, and all outputs, still cross in every run."""
+    binding = session.io_binding()
+    for name in case.resident:
+        binding.bind_cpu_input(name, case.feeds[name])
+
+    def run_once() -> Any:
+        for name in case.feeds.keys() - case.resident:
+            binding.bind_cpu_input(name, case.feeds[name])
+        for output in session.get_outputs():
+            binding.bind_output(output.name)
+        session.run_with_iobinding(binding)
+        return binding.copy_outputs_to_cpu()
+
+    return run_once
 
 
 def describe(results: list[Result], arguments: argparse.Namespace) -> str:
