@@ -90,6 +90,7 @@ class Case:
 def load(model: bytes, provider: str, **options: str) -> ort.InferenceSession:
     settings = ort.SessionOptions()
     settings.intra_op_num_threads = 1
+    settings.enable_cpu_mem_arena = False  # The runtime's own arena grows whenever more runs overlap than before.
     if provider != "CPUExecutionProvider":
         settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     return ort.InferenceSession(model, settings, providers=[(provider, options)], enable_fallback=0)

@@ -12,7 +12,6 @@
 #include "gpu/adapter.h"
 #include "gpu/buffer.h"
 #include "gpu/faults.h"
-#include "gpu/grid.h"
 #include "gpu/pipeline.h"
 #include "gpu/queue.h"
 #include "gpu/recording.h"
@@ -87,8 +86,7 @@ class Device {
 
   /// One for each source. Missing ones are built in parallel. An empty `cache_dir` turns the disk cache off.
   std::vector<std::shared_ptr<const Pipeline>> pipelines(std::span<const ShaderSource> sources,
-                                                         const std::filesystem::path& cache_dir,
-                                                         Grid grid = Grid::kWhole);
+                                                         const std::filesystem::path& cache_dir);
 
   std::shared_ptr<Recording> record(std::span<const Command> commands, bool timestamps);
 

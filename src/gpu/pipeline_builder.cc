@@ -14,12 +14,12 @@ namespace {
 /// Raise this with any change to the cache's files, the compiler's options or the pipeline layout.
 constexpr int kCacheVersion = 1;
 
-Digest disk_key(const Context& context, const ShaderSource& source, Grid grid, const ShaderTarget& target) {
+Digest disk_key(const Context& context, const ShaderSource& source, const ShaderTarget& target) {
   const VkPhysicalDeviceProperties& device = context.properties;
   return digest(cat(kCacheVersion, ' ', compiler_identity(target), ' ', device.vendorID, ' ', device.deviceID, ' ',
                     device.driverVersion, ' ', context.adapter.driver, ' ',
-                    digest(std::as_bytes(std::span(device.pipelineCacheUUID))), ' ', source.subgroup_size,
-                    grid == Grid::kSliced ? " sliced " : " ", digest(source.text)));
+                    digest(std::as_bytes(std::span(device.pipelineCacheUUID))), ' ', source.subgroup_size, ' ',
+                    digest(source.text)));
 }
 
 OwnedDriverCache open_driver_cache(Context& context, std::span<const std::byte> data) {
@@ -40,13 +40,13 @@ std::vector<std::byte> read_driver_cache(const Context& context, VkPipelineCache
 }
 
 /// Null on a miss, and if the driver turns the entry down.
-std::shared_ptr<const Pipeline> load(const std::shared_ptr<Context>& context, const ShaderSource& source, Grid grid,
+std::shared_ptr<const Pipeline> load(const std::shared_ptr<Context>& context, const ShaderSource& source,
                                      const DiskCache& disk, const Digest& key) {
   const std::optional<CompiledShader> shader = disk.load(key);
   if (!shader) return nullptr;
   try {
     const OwnedDriverCache cache = open_driver_cache(*context, shader->driver_data);
-    return std::make_shared<Pipeline>(context, source, grid, shader->spirv, cache.get());
+    return std::make_shared<Pipeline>(context, source, shader->spirv, cache.get());
   } catch (const Error&) {
     return nullptr;
   }
@@ -54,9 +54,9 @@ std::shared_ptr<const Pipeline> load(const std::shared_ptr<Context>& context, co
 
 }  // namespace
 
-Pipeline::Pipeline(std::shared_ptr<Context> context, const ShaderSource& source, Grid grid,
-                   std::span<const uint32_t> spirv, VkPipelineCache driver_cache)
-    : context_(std::move(context)), name_(source.name), grid_(grid) {
+Pipeline::Pipeline(std::shared_ptr<Context> context, const ShaderSource& source, std::span<const uint32_t> spirv,
+                   VkPipelineCache driver_cache)
+    : context_(std::move(context)), name_(source.name) {
   const std::string action = cat("build the shader ", name_);
   auto module_info = make<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
   module_info.codeSize = spirv.size_bytes();
@@ -67,7 +67,6 @@ Pipeline::Pipeline(std::shared_ptr<Context> context, const ShaderSource& source,
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
   size.requiredSubgroupSize = static_cast<uint32_t>(source.subgroup_size);
   auto info = make<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
-  if (grid == Grid::kSliced) info.flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT;
   info.layout = context_->layout;
   info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
   info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
@@ -88,21 +87,21 @@ Pipeline::~Pipeline() {
 }
 
 std::shared_ptr<const Pipeline> build_pipeline(const std::shared_ptr<Context>& context, const ShaderSource& source,
-                                               Grid grid, const DiskCache& disk) {
+                                               const DiskCache& disk) {
   const Traits& traits = context->adapter.traits;
   if (source.subgroup_size != 0 && source.subgroup_size != traits.subgroup_size) {
     fail("The shader ", source.name, " requires subgroups of ", source.subgroup_size, ", but ", context->adapter.name,
          " offers ", traits.subgroup_size, '.');
   }
   const ShaderTarget target{context->vulkan13, traits.max_invocations};
-  const Digest key = disk_key(*context, source, grid, target);
-  if (auto pipeline = load(context, source, grid, disk, key)) return pipeline;
+  const Digest key = disk_key(*context, source, target);
+  if (auto pipeline = load(context, source, disk, key)) return pipeline;
 
   CompiledShader shader{compile_glsl(source, target), {}};
   ++context->tally.shader_compiles;
-  if (!disk.enabled()) return std::make_shared<Pipeline>(context, source, grid, shader.spirv, VkPipelineCache{});
+  if (!disk.enabled()) return std::make_shared<Pipeline>(context, source, shader.spirv, VkPipelineCache{});
   const OwnedDriverCache cache = open_driver_cache(*context, {});
-  auto pipeline = std::make_shared<Pipeline>(context, source, grid, shader.spirv, cache.get());
+  auto pipeline = std::make_shared<Pipeline>(context, source, shader.spirv, cache.get());
   shader.driver_data = read_driver_cache(*context, cache.get());
   disk.store(key, shader);
   return pipeline;

@@ -7,7 +7,6 @@
 #include <string>
 
 #include "gpu/context.h"
-#include "gpu/grid.h"
 #include "gpu/pipeline.h"
 
 namespace ortvk::gpu {
@@ -16,7 +15,7 @@ class DiskCache;
 
 class Pipeline {
  public:
-  Pipeline(std::shared_ptr<Context> context, const ShaderSource& source, Grid grid, std::span<const uint32_t> spirv,
+  Pipeline(std::shared_ptr<Context> context, const ShaderSource& source, std::span<const uint32_t> spirv,
            VkPipelineCache driver_cache);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
@@ -24,18 +23,16 @@ class Pipeline {
 
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] Grid grid() const { return grid_; }
   [[nodiscard]] VkPipeline handle() const { return handle_; }
 
  private:
   std::shared_ptr<Context> context_;
   std::string name_;
-  Grid grid_;
   VkPipeline handle_ = VK_NULL_HANDLE;
 };
 
 /// Thread-safe.
 std::shared_ptr<const Pipeline> build_pipeline(const std::shared_ptr<Context>& context, const ShaderSource& source,
-                                               Grid grid, const DiskCache& disk);
+                                               const DiskCache& disk);
 
 }  // namespace ortvk::gpu

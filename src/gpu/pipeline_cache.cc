@@ -32,10 +32,10 @@ void run_on_threads(size_t count, const Work& work) {
 }  // namespace
 
 std::vector<std::shared_ptr<const Pipeline>> PipelineCache::get(std::span<const ShaderSource> sources,
-                                                                const std::filesystem::path& cache_dir, Grid grid) {
+                                                                const std::filesystem::path& cache_dir) {
   std::vector<Key> keys;
   keys.reserve(sources.size());
-  for (const ShaderSource& source : sources) keys.emplace_back(digest(source.text), source.subgroup_size, grid);
+  for (const ShaderSource& source : sources) keys.emplace_back(digest(source.text), source.subgroup_size);
 
   std::vector<Result> results;
   results.reserve(sources.size());
@@ -70,7 +70,7 @@ void PipelineCache::build(std::span<Job> jobs, const std::filesystem::path& cach
     for (size_t i = next++; i < jobs.size(); i = next++) {
       Job& job = jobs[i];
       try {
-        job.promise.set_value(build_pipeline(context_, *job.source, std::get<Grid>(job.key), disk));
+        job.promise.set_value(build_pipeline(context_, *job.source, disk));
       } catch (...) {
         // The failure may pass, so it is not remembered.
         const std::scoped_lock lock(mutex_);

@@ -10,11 +10,9 @@
 #include <memory>
 #include <mutex>
 #include <span>
-#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "gpu/grid.h"
 #include "gpu/hash.h"
 #include "gpu/pipeline.h"
 
@@ -32,10 +30,10 @@ class PipelineCache {
       : context_(std::move(context)), capacity_(capacity) {}
 
   std::vector<std::shared_ptr<const Pipeline>> get(std::span<const ShaderSource> sources,
-                                                   const std::filesystem::path& cache_dir, Grid grid = Grid::kWhole);
+                                                   const std::filesystem::path& cache_dir);
 
  private:
-  using Key = std::tuple<Digest, int, Grid>;  ///< The text, the subgroup size and the grid.
+  using Key = std::pair<Digest, int>;  ///< The text and the subgroup size.
   using Result = std::shared_future<std::shared_ptr<const Pipeline>>;
 
   struct Entry {

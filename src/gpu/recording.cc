@@ -1,7 +1,6 @@
 #include "gpu/recording.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "gpu/pipeline_builder.h"
 #include "gpu/recording_state.h"
@@ -27,47 +26,21 @@ void validate(const Context& context, const Command& command) {
   }
 }
 
-/// Some rows of a command's grid.
-struct Piece {
-  const Command* command = nullptr;
-  uint32_t first_row = 0;
-  uint32_t rows = 0;
-  double flops = 0;
-};
-
-std::vector<Piece> slice(std::span<const Command> commands, double flops_per_part) {
-  std::vector<Piece> pieces;
-  pieces.reserve(commands.size());
-  for (const Command& command : commands) {
-    const uint32_t all = command.groups[1];
-    if (command.pipeline->grid() == Grid::kWhole || command.flops <= flops_per_part || all == 0) {
-      pieces.push_back({&command, 0, all, command.flops});
-      continue;
-    }
-    const auto fitting = static_cast<uint32_t>(std::max(std::floor(all * flops_per_part / command.flops), 1.0));
-    for (uint32_t first = 0; first < all; first += pieces.back().rows) {
-      const uint32_t rows = std::min(fitting, all - first);
-      pieces.push_back({&command, first, rows, command.flops * rows / all});
-    }
-  }
-  return pieces;
-}
-
-/// A single piece over the limit is a part by itself.
-std::vector<Recording::State::Part> cut(std::span<const Piece> pieces, double flops_per_part) {
+/// A single command over the limit is a part by itself.
+std::vector<Recording::State::Part> cut(std::span<const Command> commands, double flops_per_part) {
   std::vector<Recording::State::Part> parts;
-  for (const Piece& piece : pieces) {
+  for (const Command& command : commands) {
     if (parts.empty() ||
-        (piece.flops > 0 && parts.back().flops > 0 && parts.back().flops + piece.flops > flops_per_part)) {
+        (command.flops > 0 && parts.back().flops > 0 && parts.back().flops + command.flops > flops_per_part)) {
       parts.emplace_back();
     }
     ++parts.back().count;
-    parts.back().flops += piece.flops;
+    parts.back().flops += command.flops;
   }
   return parts;
 }
 
-void write(const Context& context, VkCommandBuffer target, std::span<const Piece> pieces, VkQueryPool queries,
+void write(const Context& context, VkCommandBuffer target, std::span<const Command> commands, VkQueryPool queries,
            uint32_t query) {
   const DeviceApi& api = context.api;
   const auto stamp = [&] {
@@ -75,11 +48,10 @@ void write(const Context& context, VkCommandBuffer target, std::span<const Piece
       api.vkCmdWriteTimestamp(target, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, queries, query++);
   };
   if (queries != VK_NULL_HANDLE)
-    api.vkCmdResetQueryPool(target, queries, query, static_cast<uint32_t>(pieces.size() + 1));
+    api.vkCmdResetQueryPool(target, queries, query, static_cast<uint32_t>(commands.size() + 1));
   stamp();
   const Pipeline* bound = nullptr;
-  for (const Piece& piece : pieces) {
-    const Command& command = *piece.command;
+  for (const Command& command : commands) {
     if (command.barrier_before && bound != nullptr) shader_barrier(api, target);
     // Some drivers reject an empty dispatch.
     if (std::ranges::min(command.groups) != 0) {
@@ -91,11 +63,7 @@ void write(const Context& context, VkCommandBuffer target, std::span<const Piece
         api.vkCmdPushConstants(target, context.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                static_cast<uint32_t>(command.push.size() * sizeof(uint32_t)), command.push.data());
       }
-      if (piece.first_row == 0) {
-        api.vkCmdDispatch(target, command.groups[0], piece.rows, command.groups[2]);
-      } else {
-        api.vkCmdDispatchBase(target, 0, piece.first_row, 0, command.groups[0], piece.rows, command.groups[2]);
-      }
+      api.vkCmdDispatch(target, command.groups[0], command.groups[1], command.groups[2]);
     }
     stamp();
   }
@@ -114,24 +82,20 @@ Recording::Recording(const std::shared_ptr<CommandPool>& pool, std::span<const C
     validate(context, command);
     state.pipelines.push_back(command.pipeline);
   }
-  const std::vector<Piece> pieces = slice(commands, context.adapter.traits.flops_per_submission);
-  state.parts = cut(pieces, context.adapter.traits.flops_per_submission);
+  state.parts = cut(commands, context.adapter.traits.flops_per_submission);
 
   VkQueryPool queries = VK_NULL_HANDLE;
   if (timestamps && context.family.timestamp_bits != 0 && !commands.empty()) {
     auto info = make<VkQueryPoolCreateInfo>(VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO);
     info.queryType = VK_QUERY_TYPE_TIMESTAMP;
-    info.queryCount = static_cast<uint32_t>(pieces.size() + state.parts.size());
-    for (const Piece& piece : pieces)
-      state.command_of_piece.push_back(static_cast<size_t>(piece.command - commands.data()));
+    info.queryCount = static_cast<uint32_t>(commands.size() + state.parts.size());
     queries = state.queries.emplace(context, info, "create a query pool").get();
   }
   uint32_t query = 0;
-  std::span<const Piece> rest = pieces;
   for (State::Part& part : state.parts) {
-    part.commands =
-        pool->record([&](VkCommandBuffer target) { write(context, target, rest.first(part.count), queries, query); });
-    rest = rest.subspan(part.count);
+    part.commands = pool->record(
+        [&](VkCommandBuffer target) { write(context, target, commands.first(part.count), queries, query); });
+    commands = commands.subspan(part.count);
     query += part.count + 1;
   }
 }
@@ -144,7 +108,7 @@ std::vector<double> Recording::times_us() const {
   if (!state.queries) return times;
 
   Context& context = state.pool->context();
-  std::vector<uint64_t> ticks(state.command_of_piece.size() + state.parts.size());
+  std::vector<uint64_t> ticks(times.size() + state.parts.size());
   VkResult result = VK_NOT_READY;
   if (state.replayed) {
     result = context.api.vkGetQueryPoolResults(context.device, state.queries->get(), 0,
@@ -157,14 +121,14 @@ std::vector<double> Recording::times_us() const {
   // The clock wraps at its valid bits. A difference in the upper half of the range is a step back.
   const uint64_t valid = UINT64_MAX >> (64 - context.family.timestamp_bits);
   const double tick_us = static_cast<double>(context.properties.limits.timestampPeriod) / 1000;
-  auto command = state.command_of_piece.begin();
+  auto time = times.begin();
   auto tick = ticks.begin();
   for (const State::Part& part : state.parts) {
     uint64_t latest = *tick++;
-    for (uint32_t i = 0; i < part.count; ++i, ++command, ++tick) {
+    for (uint32_t i = 0; i < part.count; ++i, ++time, ++tick) {
       const uint64_t elapsed = (*tick - latest) & valid;
       if (elapsed > valid / 2) continue;
-      times[*command] += static_cast<double>(elapsed) * tick_us;
+      *time = static_cast<double>(elapsed) * tick_us;
       latest = *tick;
     }
   }

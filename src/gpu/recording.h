@@ -18,7 +18,7 @@ struct Command {
   std::array<uint32_t, 3> groups{1, 1, 1};  ///< A zero skips the dispatch, but not its barrier.
   std::vector<uint32_t> push;               ///< At most `kPushConstantBytes`.
   bool barrier_before = false;              ///< Waits for all earlier commands, and sees what they wrote.
-  double flops = 0;                         ///< An estimate, by which work is cut into submissions; see `Grid`.
+  double flops = 0;                         ///< An estimate, by which long work is cut into submissions.
 };
 
 /// Made by `Device::record`. It keeps its pipelines alive, and may be replayed again before a replay has finished.

@@ -13,8 +13,7 @@
 namespace ortvk::gpu {
 
 struct Recording::State {
-  /// Consecutive pieces, which are commands or slices of one, that fit in one submission. It takes a timestamp at its
-  /// start and after each piece.
+  /// Consecutive commands that fit in one submission. It takes a timestamp at its start and after each command.
   struct Part {
     CommandPool::Commands commands;
     uint32_t count = 0;
@@ -23,7 +22,6 @@ struct Recording::State {
 
   std::shared_ptr<CommandPool> pool;
   std::vector<std::shared_ptr<const Pipeline>> pipelines;
-  std::vector<size_t> command_of_piece;
   bool timestamps = false;
   std::optional<OwnedQueryPool> queries;
   std::vector<Part> parts;

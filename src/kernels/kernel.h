@@ -42,6 +42,10 @@ struct Dispatch {
   [[nodiscard]] std::vector<uint32_t> scalars(ir::Evaluator& sizes, int64_t pass) const;
 };
 
+/// A dispatch's shader for a slice of its workgroups. Its push constants are the parameters' address and the number of
+/// the slice's first workgroup. vkCmdDispatchBase would need no such shader, but NVIDIA's driver 580 ignored its base.
+gpu::ShaderSource sliced(gpu::ShaderSource source);
+
 /// One way to compute a node.
 struct Variant {
   std::vector<Dispatch> dispatches;

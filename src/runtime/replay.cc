@@ -15,21 +15,34 @@ namespace {
 // A table is 64-bit words: the status, an address for each boundary tensor, and the parameters that spilled.
 constexpr size_t kFirstAddress = 1;
 constexpr size_t kWord = sizeof(uint64_t);
+constexpr int64_t kMostIdleRuns = 64;
 constexpr uint32_t kPoison = 0xFFFFFFFFU;
 
 size_t parameter_words(const Step& step) { return step.regions.size() + (step.scalars.size() + 1) / 2; }
-bool spills(const Step& step) { return step.elastic || parameter_words(step) * kWord > gpu::kPushConstantBytes; }
+bool spills(const Step& step) {
+  return step.elastic || step.sliced || parameter_words(step) * kWord > gpu::kPushConstantBytes;
+}
 
-/// A slice is whole rows, so a sliced step gets rows that fit in one submission, yet still fill the device.
-std::array<uint32_t, 3> grid_of(const Step& step, const gpu::Traits& traits) {
-  const auto divide_up = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
-  int64_t width = traits.max_groups;
-  if (step.sliced) {
-    const double fitting = static_cast<double>(step.groups) * traits.flops_per_submission / step.cost();
-    width = std::min(width, std::max<int64_t>(static_cast<int64_t>(fitting), traits.compute_units));
+/// Appends one command, or for a sliced step as many as fit in one submission each, yet still fill the device.
+void add_commands(std::vector<gpu::Command>& commands, const Step& step, std::vector<uint32_t> words,
+                  const gpu::Traits& traits) {
+  const auto narrow = [](int64_t count) { return static_cast<uint32_t>(count); };
+  if (!step.sliced) {
+    const int64_t rows = std::max<int64_t>((step.groups + traits.max_groups - 1) / traits.max_groups, 1);
+    const std::array<uint32_t, 3> grid{narrow((step.groups + rows - 1) / rows), narrow(rows), 1};
+    commands.push_back({step.pipeline, grid, std::move(words), step.barrier, step.cost()});
+    return;
   }
-  const int64_t rows = std::clamp<int64_t>(divide_up(step.groups, width), 1, traits.max_groups);
-  return {static_cast<uint32_t>(divide_up(step.groups, rows)), static_cast<uint32_t>(rows), 1};
+  const double cost_of_group = step.cost() / static_cast<double>(step.groups);
+  const auto fitting = static_cast<int64_t>(traits.flops_per_submission / cost_of_group);
+  const int64_t most = std::min<int64_t>(std::max<int64_t>(fitting, traits.compute_units), traits.max_groups);
+  words.emplace_back();
+  for (int64_t first = 0; first < step.groups; first += most) {
+    const int64_t groups = std::min(most, step.groups - first);
+    words.back() = narrow(first);
+    const double cost = cost_of_group * static_cast<double>(groups);
+    commands.push_back({step.pipeline, {narrow(groups), 1, 1}, words, step.barrier && first == 0, cost});
+  }
 }
 
 uint64_t address_of(const Region& region, const gpu::Buffer& table, const Scratch& scratch) {
@@ -63,13 +76,18 @@ struct Replayer::Flight {
     if (pool) pool->give_back(std::move(scratch));
     if (!instance.recording) return;
     const std::scoped_lock lock(owner->mutex_);
-    owner->idle_.push_back(std::move(instance));
+    instance.last_run = ++owner->runs_;
+    std::vector<Instance>& idle = owner->idle_;
+    idle.push_back(std::move(instance));
+    // The latest is taken first, so the first lies unused for as long as fewer runs overlap than once did.
+    if (owner->runs_ - idle.front().last_run > kMostIdleRuns) idle.erase(idle.begin());
   }
 };
 
 void Replayer::record(const Context& context, Instance& instance, const Scratch& scratch, bool timestamps) const {
   instance.recording.reset();
   instance.elastic.clear();
+  instance.step_of_command.clear();
   size_t spill = kFirstAddress + plan_.reads_input.size() + plan_.output_count;
   if (!instance.table) {
     size_t words = spill;
@@ -97,8 +115,8 @@ void Replayer::record(const Context& context, Instance& instance, const Scratch&
       if (step.elastic) instance.elastic.emplace_back(&step, spill + step.regions.size());
       spill += parameter_words(step);
     }
-    commands.push_back(
-        {step.pipeline, grid_of(step, context.options.traits), std::move(words), step.barrier, step.cost()});
+    add_commands(commands, step, std::move(words), context.options.traits);
+    if (timestamps) instance.step_of_command.resize(commands.size(), static_cast<size_t>(&step - plan_.steps.data()));
   }
   instance.recording = context.device->record(commands, timestamps);
   instance.scratch_id = scratch.id;
@@ -161,7 +179,7 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
   if (flight->guards) ticket = flight->guards->collect(*context.device);
   const auto check = [flight, profile] {
     const Replayer& self = *flight->owner;
-    if (profile) profile(self.describe(flight->instance.recording->times_us()));
+    if (profile) profile(self.describe(flight->instance));
     if (flight->guards) flight->guards->check();
     uint32_t status = 0;
     if (self.plan_.can_fail) std::memcpy(&status, flight->instance.table->mapped(), sizeof(status));
@@ -171,7 +189,11 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
   RunScope::after_wait(context.device, ticket, needs_check ? check : std::function<void()>());
 }
 
-std::vector<DispatchRecord> Replayer::describe(const std::vector<double>& times) const {
+std::vector<DispatchRecord> Replayer::describe(const Instance& instance) const {
+  std::vector<double> times(plan_.steps.size());
+  for (size_t command = 0; const double time : instance.recording->times_us()) {
+    times[instance.step_of_command.at(command++)] += time;
+  }
   const ir::Graph& graph = schedule_->graph();
   std::vector<DispatchRecord> records;
   for (const Step& step : plan_.steps) {

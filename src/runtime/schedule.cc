@@ -88,11 +88,11 @@ void Schedule::build_sliced(const std::set<const kernels::Dispatch*>& dispatches
         if (!dispatches.contains(dispatch) || sliced_.contains(dispatch)) continue;
         missing.push_back(dispatch);
         // Sources are large and seldom needed twice, so they are not kept.
-        sources.push_back(entry.kernel->build(choice).dispatches[i].source);
+        sources.push_back(kernels::sliced(entry.kernel->build(choice).dispatches[i].source));
       }
     }
   }
-  const auto pipelines = device.pipelines(sources, options_.cache_dir, gpu::Grid::kSliced);
+  const auto pipelines = device.pipelines(sources, options_.cache_dir);
   for (size_t i = 0; i < missing.size(); ++i) sliced_[missing[i]] = pipelines[i];
 }
 

@@ -39,11 +39,15 @@ struct Parameters {
 #endif
 };
 
-#if 8 * (BUFFER_COUNT + WIDE_COUNT) + 4 * NARROW_COUNT <= PUSH_CONSTANT_BYTES
+#if !defined(SLICED) && 8 * (BUFFER_COUNT + WIDE_COUNT) + 4 * NARROW_COUNT <= PUSH_CONSTANT_BYTES
 layout(push_constant) uniform Pushed { Parameters parameters; };
 #else
 layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer Spilled { Parameters values; };
+#ifdef SLICED
+layout(push_constant) uniform Pushed { Spilled spilled; int first_group; };
+#else
 layout(push_constant) uniform Pushed { Spilled spilled; };
+#endif
 #define parameters spilled.values
 #endif
 
@@ -52,7 +56,13 @@ layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer Ta
 uint64_t buffers[BUFFER_COUNT];
 
 // Workgroups are numbered along one line, which the host folds into two dimensions when it is too long for one.
-int group_index() { return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x); }
+int group_index() {
+#ifdef SLICED
+  return first_group + int(gl_WorkGroupID.x);
+#else
+  return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x);
+#endif
+}
 
 // Threads that are neighbours by this number share a subgroup.
 int thread_index() {

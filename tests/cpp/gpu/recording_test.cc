@@ -25,26 +25,6 @@ TEST(Recordings, LongWorkIsCutIntoSubmissionsAndTimed) {
   EXPECT_THAT(recording->times_us(), testing::AllOf(testing::SizeIs(7), Each(testing::Gt(0))));
 }
 
-TEST(Recordings, OneLongDispatchIsSlicedIfItsPipelineAllows) {
-  Adapter adapter = first_adapter();
-  adapter.traits.flops_per_submission = 100;
-  Device device(adapter);
-  for (const auto& [grid, submissions] : {std::pair(Grid::kWhole, 1), std::pair(Grid::kSliced, 4)}) {
-    const Slice slice = uploaded(device, Words(size_t{64} * 3 * 11, 1));
-    EXPECT_THAT(downloaded(device, slice), Each(1));
-    Command command = command_on(device, scale_shader(2), slice);
-    command.pipeline = device.pipelines(std::vector{scale_shader(2)}, {}, grid).at(0);
-    command.groups = {3, 11, 1};
-    command.flops = 330;
-    const auto recording = device.record({&command, 1}, true);
-    const int64_t before = device.counters().submissions;
-    device.queue().replay(recording, {slice.buffer});
-    EXPECT_THAT(downloaded(device, slice), Each(3));
-    EXPECT_EQ(device.counters().submissions - before, submissions);
-    EXPECT_THAT(recording->times_us(), ElementsAre(testing::Gt(0)));
-  }
-}
-
 TEST(Recordings, EmptyDispatchesDoNothing) {
   Device device(first_adapter());
   const Slice slice = uploaded(device, {1});

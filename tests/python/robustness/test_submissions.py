@@ -28,3 +28,11 @@ def test_one_dispatch_takes_several_submissions_and_gives_the_same_bits(op_type,
     sliced, many = run(graph.assert_matches_cpu(y, options={"debug": "short_submissions,guards"}))
     assert sliced == whole
     assert many > one
+
+
+def test_slices_of_dependent_dispatches_with_parameters():
+    graph = Graph(*({"x": normal((rows, 40))} for rows in (9001, 12345)))
+    y = graph.op("Softmax", graph.op("MatMul", graph.op("Softmax", "x"), normal((40, 24))))
+    session = graph.assert_matches_cpu(y, options={"debug": "short_submissions,guards"})
+    assert len(session.dispatches()) == 3
+    assert all(dispatch["time_us"] > 0 for dispatch in session.dispatches())
