@@ -62,6 +62,8 @@ def main() -> None:
 
     config = json.loads((arguments.folder / "genai_config.json").read_text())["model"]["decoder"]
     tokenizer = Tokenizer.from_file(str(arguments.folder / "tokenizer.json"))
+    if hasattr(tokenizer, "compile"):  # From tokenizers 1.0.
+        tokenizer = tokenizer.compile()
     vulkan.register()
     session = ort.InferenceSession(arguments.folder / config["filename"], providers=[vulkan.provider(device_id=0)])
 

@@ -1,8 +1,10 @@
 """Ranks sentences against a query with all-MiniLM-L6-v2 on the Vulkan provider."""
 
 import argparse
+import json
 import statistics
 import timeit
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,9 +30,13 @@ Feeds = dict[str, NDArray[np.int64]]
 
 
 def tokenize(texts: list[str]) -> Feeds:
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
-    tokenizer.enable_truncation(MAX_TOKENS)
+    # The file's format is the same in every version of tokenizers, but the setters are not.
+    settings = json.loads(Path(hf_hub_download(MODEL, "tokenizer.json")).read_bytes())
+    settings["padding"]["strategy"] = "BatchLongest"
+    settings["truncation"]["max_length"] = MAX_TOKENS
+    tokenizer = Tokenizer.from_str(json.dumps(settings))
+    if hasattr(tokenizer, "compile"):  # From tokenizers 1.0.
+        tokenizer = tokenizer.compile()
     encodings = tokenizer.encode_batch(texts)
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return {name: np.array([getattr(each, field) for each in encodings], np.int64) for name, field in fields.items()}
