@@ -1,37 +1,25 @@
 """Where a run's time and memory go, from the provider's report."""
 
-import json
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from onnxruntime_ep_vulkan._measure import Feeds, dispatches, open_session
+from onnxruntime_ep_vulkan._measure import Feeds, dispatches, warm_reports
 from onnxruntime_ep_vulkan._tables import abridged, dispatch_table, kernel_table, table
 
 Result = dict[str, Any]
 
-_WARM_UP_RUNS = 2
 _SLOWEST = 10
 
 
 def profile(model: Path, options: Mapping[str, str], feeds: Feeds, *, cpu_fallback: bool) -> Result:
-    """Of one warm run, in a session of its own because timestamps slow a run down."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "report.json")
-        session = open_session(model, {**options, "report_path": str(path)}, cpu_fallback=cpu_fallback, quiet=True)
-        for _ in range(_WARM_UP_RUNS):
-            session.run(None, feeds)
-        before = json.loads(path.read_text())["counts"]
-        session.run(None, feeds)
-        report = json.loads(path.read_text())
-        del session
+    before, report = warm_reports(model, options, feeds, cpu_fallback=cpu_fallback)
     work = dispatches(report)
     return {
         "dispatches": work,
         "dispatch_count": len(work),
         "gpu_ms": sum(each["time_us"] for each in work) / 1e3,
-        "per_run": {name: count - before[name] for name, count in report["counts"].items()},
+        "per_run": {name: count - before["counts"][name] for name, count in report["counts"].items()},
         "on_cpu": " ".join(sorted({each["op"] for each in report["declined"]})),
         "scratch_mb": report["memory"]["scratch"] / 1e6,
         "live_mb": report["memory"]["scratch_live"] / 1e6,

@@ -18,7 +18,7 @@ Feeds = dict[str, NDArray[Any]]
 Report = dict[str, Any]
 
 # The first runs compile, record and raise the GPU's clocks.
-_WARM_UP_RUNS = 3
+_WARM_UP_RUNS = 2
 _ERRORS_ONLY = 3
 
 
@@ -86,16 +86,17 @@ def _time_calls(run: Callable[[], object], seconds: float, min_runs: int) -> lis
     return times
 
 
-def profile(model: Path, options: Mapping[str, str], feeds: Feeds, *, cpu_fallback: bool) -> Report:
-    """The report of a warm run, from a session of its own because timestamps slow a run down."""
+def warm_reports(model: Path, options: Mapping[str, str], feeds: Feeds, *, cpu_fallback: bool) -> tuple[Report, Report]:
+    """The reports before and after a warm run, from a quiet session of its own because timestamps slow a run down."""
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(options.get("report_path") or Path(folder, "report.json"))
-        session = open_session(model, {**options, "report_path": str(path)}, cpu_fallback=cpu_fallback)
-        for _ in range(_WARM_UP_RUNS):
+        path = Path(options.get("report_path") or Path(folder, "report.json")).expanduser()
+        session = open_session(model, {**options, "report_path": str(path)}, cpu_fallback=cpu_fallback, quiet=True)
+        reports: list[Report] = []
+        for _ in range(_WARM_UP_RUNS + 1):
             session.run(None, feeds)
-        report: Report = json.loads(path.read_text(encoding="utf-8"))
+            reports.append(json.loads(path.read_text(encoding="utf-8")))
         del session
-        return report
+    return reports[-2], reports[-1]
 
 
 def dispatches(report: Report) -> list[dict[str, Any]]:

@@ -15,7 +15,10 @@ class Prefixes:
     """External weights stay in their files, so a prefix must be loaded with the model's folder at hand."""
 
     def __init__(self, path: Path) -> None:
-        self._model = onnx.load(path, format="protobuf", load_external_data=False)
+        try:
+            self._model = onnx.load(path, format="protobuf", load_external_data=False)
+        except Exception as error:  # protobuf's errors have no narrower base.
+            raise ValueError(f"{path} cannot be read as an ONNX file; an .ort file will not do: {error}") from error
         self.nodes = _in_order(self._model.graph.node)
 
     def has_float16(self) -> bool:

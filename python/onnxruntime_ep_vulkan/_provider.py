@@ -73,6 +73,7 @@ def _look_up(option: str, value: str, table: dict[str, tuple[str, ...]]) -> tupl
 
 
 def _is_named(device: Device, name: str) -> bool:
+    name = name.strip()
     if device.id is not None and name == str(device.id):
         return True
     # nvidia-smi puts "GPU-" in front.

@@ -85,6 +85,20 @@ def test_bench_names_the_mistake(capsys, arguments, message):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("free", ["?", "None"])
+def test_one_name_may_stand_for_axes_of_different_sizes(free):
+    inputs = [SimpleNamespace(name="x", type="tensor(float)", shape=[free, 3, free])]
+    assert make_feeds(inputs, {"x": (2, 3, 5)}, {})["x"].shape == (2, 3, 5)
+    assert make_feeds(inputs, {free: (4,)}, {})["x"].shape == (4, 3, 4)
+
+
+@pytest.mark.parametrize("command", ["bench", "explain"])
+def test_the_report_may_lie_under_the_home_folder(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert main([command, "model.onnx", "-o", "report_path=~/kept.json", "-o", "cache_dir="]) == 0
+    assert json.loads((tmp_path / "kept.json").read_text())["subgraphs"]
+
+
 def test_made_up_inputs_suit_a_text_model():
     feeds = make_feeds(TEXT_INPUTS, {"batch_size": (2,)}, {})
     assert {(array.shape, array.dtype.name) for array in feeds.values()} == {((2, 128), "int64")}

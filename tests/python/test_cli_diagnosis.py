@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 from onnx import numpy_helper, parser
 
@@ -167,3 +168,13 @@ def test_what_counts_as_a_difference(got, want, differs):
 def test_the_mistake_is_named(capsys, arguments, message):
     assert main(arguments.split()) == 1
     assert message in capsys.readouterr().err
+
+
+def test_check_refuses_the_runtimes_own_format(capsys):
+    settings = ort.SessionOptions()
+    settings.optimized_model_filepath = "whole.ort"
+    settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    onnx.save(onnx.load("models/whole.onnx"), "whole.onnx")
+    ort.InferenceSession("whole.onnx", settings, providers=["CPUExecutionProvider"])
+    assert main(["check", "whole.ort"]) == 1
+    assert "whole.ort cannot be read as an ONNX file" in capsys.readouterr().err

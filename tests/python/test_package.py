@@ -73,6 +73,7 @@ def test_register_names_an_old_runtime(monkeypatch, version):
         ({"performance_preference": "minimum_power", "device_filter": "any"}, 2),
         ({"device_filter": "npu"}, 2),
         ({"device_id": 2}, 2),
+        ({"device_id": " 2 "}, 2),
         ({"device_id": 0, "performance_preference": "minimum_power"}, 0),
         ({"device_id": uuid("b")}, 1),
         ({"device_id": "GPU-" + uuid("B")}, 1),

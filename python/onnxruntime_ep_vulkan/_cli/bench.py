@@ -7,9 +7,9 @@ import math
 import time
 from typing import Any
 
-from .._measure import dispatches, measure, open_session, profile, time_call
+from .._measure import dispatches, measure, open_session, time_call, warm_reports
 from .._tables import dispatch_table, kernel_table, table
-from .model_arguments import add_model_arguments, describe_feeds, load_arrays, make_feeds, require_model
+from .model_arguments import add_model_arguments, describe_feeds, input_lines, load_arrays, make_feeds, require_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError("--seconds must be zero or a positive number")
     options = dict(arguments.option)
     result, feeds = _time(arguments, {key: value for key, value in options.items() if key != "report_path"})
-    result["report"] = profile(arguments.model, options, feeds, cpu_fallback=True)
+    _, result["report"] = warm_reports(arguments.model, options, feeds, cpu_fallback=True)
     print(json.dumps(result, indent=2) if arguments.json else _describe(result))
     return 0
 
@@ -48,7 +48,7 @@ def _describe(result: dict[str, Any]) -> str:
     memory = {name: f"{size / 2**20:.1f} MiB" for name, size in report["memory"].items()}
     lines = [
         f"device   {report['device']['name']}",
-        *(f"input    {name}: {each['type']} {list(each['shape'])}" for name, each in result["inputs"].items()),
+        *input_lines(result["inputs"]),
         f"start    {result['load_ms']:.0f} ms to load, {result['first_run_ms']:.1f} ms for the first run",
         "latency  {median_ms:.3f} ms median, {min_ms:.3f} min, {p90_ms:.3f} p90, of {runs} runs".format(**latency),
         f"memory   {memory['weights']} of weights, {memory['scratch']} of scratch",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .._differences import Difference, difference
 from .._measure import Feeds, open_session, session_settings
 from .._tables import table
-from .model_arguments import add_model_arguments, describe_feeds, load_arrays, make_feeds, require_model
+from .model_arguments import add_model_arguments, describe_feeds, input_lines, load_arrays, make_feeds, require_model
 
 if TYPE_CHECKING:
     from .._prefixes import Prefixes
@@ -125,6 +125,6 @@ def _describe(result: dict[str, Any]) -> str:
         verdict = f"The first node that differs is {first['node']} ({first['op']}), in {first['value']}: {details}."
         if first["op"].startswith("Random") or first["op"] in ("Bernoulli", "Multinomial"):
             verdict += "\nIt draws random numbers, and each provider has its own generator."
-    inputs = [f"input    {name}: {each['type']} {list(each['shape'])}" for name, each in result["inputs"].items()]
+    inputs = input_lines(result["inputs"])
     outputs = table(["output", "relative error", "largest error", "verdict"], rows)
     return "\n\n".join(filter(None, ["\n".join(inputs), outputs, verdict]))

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._measure import Report, dispatches, open_session
 from .._tables import abridged, table
-from .model_arguments import add_model_arguments, describe_feeds, load_arrays, make_feeds, require_model
+from .model_arguments import add_model_arguments, describe_feeds, input_lines, load_arrays, make_feeds, require_model
 
 _MOST_FUSIONS = 20
 
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     require_model(arguments)
     given, options = load_arrays(arguments.inputs), dict(arguments.option)
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(options.get("report_path") or Path(folder, "report.json"))
+        path = Path(options.get("report_path") or Path(folder, "report.json")).expanduser()
         session = open_session(arguments.model, {**options, "report_path": str(path)}, cpu_fallback=True, quiet=True)
         feeds = make_feeds(session.get_inputs(), dict(arguments.shape), given)
         reports = []
@@ -99,7 +99,7 @@ def _describe(result: dict[str, Any]) -> str:
     memory = {name: f"{size / 2**20:.1f} MiB" for name, size in report["memory"].items()}
     lines = [
         f"device   {report['device']['name']}",
-        *(f"input    {name}: {each['type']} {list(each['shape'])}" for name, each in result["inputs"].items()),
+        *input_lines(result["inputs"]),
         f"GPU      nodes: {nodes}, subgraphs: {len(subgraphs)}, "
         f"dispatches: {len(dispatches(report))}, submissions a run: {result['submissions']}",
         f"CPU      nodes: {len(declined)}",

@@ -1,6 +1,7 @@
 """The arguments of every subcommand that runs a model: its file, the provider's options and the inputs."""
 
 import argparse
+import collections
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -75,6 +76,10 @@ def describe_feeds(feeds: Feeds) -> dict[str, dict[str, Any]]:
     return {name: {"type": array.dtype.name, "shape": array.shape} for name, array in feeds.items()}
 
 
+def input_lines(described: Mapping[str, dict[str, Any]]) -> list[str]:
+    return [f"input    {name}: {each['type']} {list(each['shape'])}" for name, each in described.items()]
+
+
 def load_arrays(path: Path | None) -> Feeds:
     if path is None:
         return {}
@@ -108,8 +113,11 @@ def make_feeds(inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...
             isinstance(d, int) and d != s for d, s in zip(declared, shape, strict=True)
         ):
             raise ValueError(f"{list(shape)} does not fit {name}, which has the shape {declared}")
-        for dimension, size in zip(declared, shape, strict=True):
-            if isinstance(dimension, str):
+        # Some exporters give all free axes one name, such as "?", which then says nothing about their sizes.
+        named = {(each, size) for each, size in zip(declared, shape, strict=True) if isinstance(each, str)}
+        sizes_of = collections.Counter(dimension for dimension, _ in named)
+        for dimension, size in sorted(named):
+            if sizes_of[dimension] == 1 and (dimension != "?" or name == "?"):
                 bind(dimension, size)
 
     def size_of(dimension: int | str | None) -> int:
