@@ -152,14 +152,23 @@ def _run(suites: Mapping[str, Any], compiled: object, arguments: argparse.Namesp
             if name == "latency" and arguments.chart:
                 chart.draw(results, arguments.chart)
         except Exception as error:
-            print(f"FAILED: {name}: {error!r}", file=sys.stderr)
+            print(f"FAILED: {name}: {type(error).__name__}: {error}", file=sys.stderr)
             passed = False
         print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     return passed
 
 
 def main() -> int:
-    arguments, began = _parse(), time.monotonic()
+    try:
+        return _benchmark(_parse())
+    except ModuleNotFoundError as error:  # Also a package's missing metadata.
+        sys.exit(f"benchmarks: {error}. ./dev bench installs all that is needed; pyproject.toml lists it.")
+    except ImportError as error:
+        sys.exit(f"benchmarks: {error}")
+
+
+def _benchmark(arguments: argparse.Namespace) -> int:
+    began = time.monotonic()
     # PyTorch takes seconds to import, which --help and a mistyped argument need not wait for.
     from benchmarks import bandwidth, cuda_graph, held_out, language, latency, shapes, start
     from benchmarks.applications import published

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import json
 import os
 import sys
@@ -16,13 +17,14 @@ from typing import Any, Literal
 import onnxruntime_ep_vulkan as vulkan
 from benchmarks.catalogue import ModelFile
 from benchmarks.checks import PRECISIONS, checked_error
+from benchmarks.columns import remarks, result_table
 from benchmarks.llama import LLAMA, SMOLLM2, Built, write_checkpoint
 from benchmarks.llama_torch import Peer
 from benchmarks.token_timing import STEPS, argmax, time_tokens
 from examples.decode_with_cache import Decoder
-from onnxruntime_ep_vulkan._genai import import_genai, read_config
+from onnxruntime_ep_vulkan._genai import EXTRA_ADVICE, import_genai, read_config
 from onnxruntime_ep_vulkan._measure import dispatches, measure, open_session
-from onnxruntime_ep_vulkan._tables import dispatch_table, kernel_table, table
+from onnxruntime_ep_vulkan._tables import dispatch_table, kernel_table
 
 Result = dict[str, Any]
 
@@ -63,7 +65,13 @@ def model_files(_arguments: argparse.Namespace) -> list[ModelFile]:
     return []
 
 
+def _require_genai() -> None:
+    if importlib.util.find_spec("onnxruntime_genai") is None:
+        raise ImportError(f"the language suite's models are built by onnxruntime-genai: {EXTRA_ADVICE}")
+
+
 def build_missing(arguments: argparse.Namespace) -> None:
+    _require_genai()
     rows = [ROWS[name] for name in arguments.language_rows]
 
     def build(model: Built) -> None:
@@ -80,6 +88,7 @@ def build_missing(arguments: argparse.Namespace) -> None:
 
 def run(arguments: argparse.Namespace) -> Iterator[Result]:
     """A result for each row. One side's failure is listed under "failures", and the rest goes on."""
+    _require_genai()
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     rows = {name: ROWS[name] for name in arguments.language_rows}
     with contextlib.ExitStack() as stack:
@@ -223,8 +232,6 @@ def describe(results: list[Result], arguments: argparse.Namespace) -> str:
         else each
         for each in results
     ]
-    shown = {key: column for key, column in columns.items() if any(key in row for row in rows)}
-    cells = [[text.format(row[key]) if key in row else "" for key, (_, text) in shown.items()] for row in rows]
     sections = []
     for each in results:
         if work := each.get("dispatches"):
@@ -232,4 +239,4 @@ def describe(results: list[Result], arguments: argparse.Namespace) -> str:
             sections += [dispatch_table(work)] if arguments.profile == "dispatches" else []
             sections.append(kernel_table(work))
     heading = "## Language models: a greedy token after those in the cache, or a whole prompt"
-    return "\n\n".join([*sections, heading, table([title for title, _ in shown.values()], cells)])
+    return "\n\n".join([*sections, heading, result_table(columns, rows), *remarks(results)])

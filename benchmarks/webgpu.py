@@ -97,30 +97,33 @@ def _device() -> Any:
     raise RuntimeError("the plugin finds no device")
 
 
-def _open(model: Path, sizes: Mapping[str, int], *, capture: bool) -> Any:
-    settings = session_settings(quiet=True)
+def _open(model: Path | bytes, folder: Path, *, capture: bool) -> Any:
+    settings = session_settings(quiet=True, folder=folder if isinstance(model, bytes) else None)
     settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     settings.add_session_config_entry("session.force_spinning_stop", "1")
     settings.enable_mem_pattern = not capture
-    for name, size in sizes.items():
-        settings.add_free_dimension_override_by_name(name, size)
     settings.add_provider_for_devices([_device()], {"enableGraphCapture": str(int(capture))})
-    session = ort.InferenceSession(str(model), settings, enable_fallback=False)
+    session = ort.InferenceSession(model, settings, enable_fallback=False)
     if "WebGpuExecutionProvider" not in session.get_providers():
         raise RuntimeError("ONNX Runtime did not create the provider")
     return session
 
 
-def _named_sizes(model: Path, feeds: Feeds) -> dict[str, int]:
+def with_fixed_sizes(model: Path, feeds: Feeds) -> Path | bytes:
+    """The runtime's overrides go by name, which fails where axes of different sizes share one, such as "?"."""
     import onnx
 
-    inputs = (each for each in onnx.load(model, load_external_data=False).graph.input if each.name in feeds)
-    return {
-        axis.dim_param: size
-        for each in inputs
+    loaded = onnx.load(model, load_external_data=False)
+    free = [
+        (axis, size)
+        for each in loaded.graph.input
+        if each.name in feeds
         for axis, size in zip(each.type.tensor_type.shape.dim, feeds[each.name].shape, strict=True)
-        if axis.dim_param
-    }
+        if not axis.HasField("dim_value") or axis.dim_value < 0
+    ]
+    for axis, size in free:
+        axis.dim_value = size
+    return bytes(loaded.SerializeToString()) if free else model
 
 
 def _left_to_cpu(session: Any) -> str:
@@ -134,10 +137,10 @@ def _left_to_cpu(session: Any) -> str:
 def _prepare(model: Path, feeds: Feeds, compared: int, shapes: list[tuple[int, ...]] | None) -> tuple[Run, str]:
     """Captures if it is given the outputs' shapes: that needs fixed sizes and fixed tensors on the device."""
     if shapes is None:
-        session = _open(model, {}, capture=False)
+        session = _open(model, model.parent, capture=False)
         return lambda: session.run(None, feeds)[compared], _left_to_cpu(session)
 
-    session = _open(model, _named_sizes(model, feeds), capture=True)
+    session = _open(with_fixed_sizes(model, feeds), model.parent, capture=True)
     binding, inputs = session.io_binding(), {}
     for name, array in feeds.items():
         inputs[name] = session.create_ortvalue_from_shape_and_type(array.shape, array.dtype.type, "webgpu")

@@ -111,7 +111,8 @@ def _with_given_spectrum(original: Case, name: str) -> Case:
         spectrum = cpu_session(model.SerializeToString()).run(None, original.feeds)[-1]
         shape = [1, "frames", *spectrum.shape[2:]]
         graph.input.append(onnx.helper.make_tensor_value_info(transform.output[0], onnx.TensorProto.FLOAT, shape))
-        np.savez(path.with_name(f"{name}.npz"), **{transform.output[0]: 0.1 * normal(*spectrum.shape)})
+        noise = {transform.output[0]: 0.1 * normal(*spectrum.shape)}
+        np.savez(path.with_name(f"{name}.npz"), **noise)  # type: ignore[arg-type]
         transform.output[0] = graph.output[-1].name = "own_spectrum"
         onnx.save(model, path)
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks import bandwidth, catalogue, command, latency
+from benchmarks import bandwidth, catalogue, command, latency, webgpu
 from benchmarks.applications import exported, published, stripped
 from benchmarks.applications.exporting import in_float32
 from benchmarks.checks import checked_error, cpu_session
@@ -85,3 +85,12 @@ def test_widening(tmp_path, monkeypatch):
     save_product(tmp_path / "half.onnx", "float16", weight)
     (y,) = cpu_session(in_float32(tmp_path / "half.onnx")).run(["y"], {"x": np.ones((1, 80), "f")})
     checked_error(y, weight.astype("f").sum(0, keepdims=True), 1e-6)
+
+
+def test_capture_fixes_axes_that_share_a_name(tmp_path):
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["" : 17]> g (float[n, 3, n, ?] x) => (float[?, 3, ?, ?] y) { y = Relu (x) }'
+    )
+    onnx.save(model, tmp_path / "free.onnx")
+    fixed = webgpu.with_fixed_sizes(tmp_path / "free.onnx", {"x": np.ones((2, 3, 5, 7), "f")})
+    assert cpu_session(fixed).get_inputs()[0].shape == [2, 3, 5, 7]

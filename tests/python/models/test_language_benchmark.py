@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import sys
 
 import numpy as np
 import pytest
@@ -32,6 +33,13 @@ def test_rows(monkeypatch):
     results = list(language.run(arguments))
     assert [result["failures"] for result in results] == [[]] * len(rows)
     assert "memory / (weights + cache)" in language.describe(results, arguments)
+
+
+def test_without_genai_the_command_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime_genai", None)
+    monkeypatch.setattr(sys, "argv", ["benchmarks", "--suites", "language", "--export-only"])
+    with pytest.raises(SystemExit, match=r"onnxruntime-genai: pip install"):
+        command.main()
 
 
 def test_pytorch_computes_the_same_model():
