@@ -38,3 +38,7 @@ foreach(sanitizer address thread)
   endforeach()
   target_sources(ortvk_tests_${sanitizer} PRIVATE $<TARGET_OBJECTS:ortvk_${sanitizer}_rest>)
 endforeach()
+
+# glslang is built without type information, which UBSan's check of virtual calls would link against.
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/gpu/glsl.cc APPEND PROPERTY COMPILE_OPTIONS
+             "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,ortvk_address_rest>:-fno-sanitize=vptr>")
