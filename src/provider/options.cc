@@ -127,16 +127,19 @@ void parse_debug_word(const std::string& word, runtime::Options& options) {
                                                 {"poison", &Debug::poison},
                                                 {"print_graph", &Debug::print_graph}}};
   const size_t equals = word.find('=');
+  const std::string_view whole = word;
+  const std::string_view key = equals == std::string::npos ? std::string_view() : trim(whole.substr(0, equals));
+  const std::string_view argument = whole.substr(equals + 1);
   if (const auto* found = std::ranges::find(kSwitches, word, &Switch::first); found != kSwitches.end()) {
     options.debug.*found->second = true;
-  } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "drop_barrier") {
-    options.debug.drop_barrier = Value{"debug=drop_barrier", std::string_view(word).substr(equals + 1)}.at_least(0);
-  } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "shorten") {
-    options.debug.shorten = Value{"debug=shorten", std::string_view(word).substr(equals + 1)}.at_least(0);
-  } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "variant") {
-    options.traits.variant = Value{"debug=variant", std::string_view(word).substr(equals + 1)}.at_least(0);
-  } else if (equals != std::string::npos && trim(word.substr(0, equals)) == "fault") {
-    options.debug.fault = parse_fault(std::string_view(word).substr(equals + 1));
+  } else if (key == "drop_barrier") {
+    options.debug.drop_barrier = Value{"debug=drop_barrier", argument}.at_least(0);
+  } else if (key == "shorten") {
+    options.debug.shorten = Value{"debug=shorten", argument}.at_least(0);
+  } else if (key == "variant") {
+    options.traits.variant = Value{"debug=variant", argument}.at_least(0);
+  } else if (key == "fault") {
+    options.debug.fault = parse_fault(argument);
   } else if (!gpu::mask(options.traits, word)) {
     Value{"debug", word}.reject(cat("a comma-separated list of ", join(kSwitches, &Switch::first),
                                     ", drop_barrier=N, shorten=N, variant=N, fault=KIND:FIRST[:TIMES], ",
