@@ -84,7 +84,7 @@ std::optional<Tiling> portable_tiling(const gpu::Traits& traits, int64_t feature
 
 class AttentionKernel final : public Kernel {
  public:
-  explicit AttentionKernel(const Target& target) : target_(target), bodies_(target) {
+  explicit AttentionKernel(const Target& target) : target_(target), bodies_(target), batches_(bodies_.batches()) {
     const ir::Attention& attention = bodies_.attention();
     const int64_t value_features = bodies_.value_features();
     if (attention.half) tilings_ = direct_tilings(target.traits, attention.features, value_features);
@@ -101,8 +101,8 @@ class AttentionKernel final : public Kernel {
     const int count = static_cast<int>(tilings_.size());
     if (const auto variant = target_.traits.variant) return -(*variant % count);
     if (sizes.evaluate(bodies_.attention().keys) <= kFewKeys) return 0;
-    const int64_t large_tiles =
-        sizes.evaluate(bodies_.batches() * ceil_div(bodies_.queries(), tilings_.back().queries));
+    const int64_t query_tiles = ir::ceil_div(sizes.evaluate(bodies_.queries()), tilings_.back().queries).offset();
+    const int64_t large_tiles = sizes.evaluate(batches_) * query_tiles;
     return -std::min(large_tiles * 2 >= int64_t{3} * target_.traits.compute_units ? 2 : 1, count - 1);
   }
 
@@ -135,7 +135,7 @@ class AttentionKernel final : public Kernel {
     bodies_.write_score(shader, tiling.score_width());
     bodies_.write_store(shader, tiling.direct ? 4 : tiling.width());
 
-    const Size groups = bodies_.batches() * ceil_div(bodies_.queries(), tiling.queries);
+    const Size groups = batches_ * ceil_div(bodies_.queries(), tiling.queries);
     const char* name = tiling.on_matrices ? "attention.khr " : "attention.portable ";
     return {{shader.finish(cat(name, tiling.queries, "x", tiling.keys, tiling.direct ? " direct" : ""), groups,
                            bodies_.flops())}};
@@ -144,6 +144,7 @@ class AttentionKernel final : public Kernel {
  private:
   Target target_;
   AttentionBodies bodies_;
+  Size batches_;
   std::vector<Tiling> tilings_;
 };
 

@@ -30,6 +30,7 @@ WindowReduction::WindowReduction(const Target& target, ir::Reduce reduce, int64_
       reduce_(std::move(reduce)),
       width_(width),
       axis_(axis),
+      elements_(ir::product(target.node().shape)),
       taps_(reduce_.extents[innermost(reduce_.extents)].offset()) {}
 
 std::optional<WindowReduction> WindowReduction::find(const Target& target, const ir::Reduce& reduce, int64_t width) {
@@ -62,7 +63,7 @@ size_t WindowReduction::count_loads(int neighbours) const {
 
 int WindowReduction::choose(ir::Evaluator& sizes) const {
   const ir::Shape& shape = target_.node().shape;
-  const int64_t chunks = sizes.evaluate(ir::product(shape)) / width_;
+  const int64_t chunks = sizes.evaluate(elements_) / width_;
   for (const int neighbours : {4, 2}) {
     if (target_.traits.variant && *target_.traits.variant % 3 != neighbours / 2) continue;
     // The shader grows with the neighbours, and the saving with the taps.

@@ -26,7 +26,8 @@ class WindowReduction {
   Target target_;
   ir::Reduce reduce_;
   int64_t width_;
-  size_t axis_;   ///< Along which the neighbours lie.
+  size_t axis_;  ///< Along which the neighbours lie.
+  ir::Size elements_;
   int64_t taps_;  ///< In one line of the window.
 };
 
