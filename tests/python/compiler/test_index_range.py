@@ -38,6 +38,18 @@ def test_gather_along_too_long_an_axis(dynamic):
     assert_refused_once_large(lambda n: {"a": normal((n, 1)), "last": np.array([n * n - 1])}, build, dynamic)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_reshape_that_regroups_too_many_elements(dynamic):
+    def build(g):
+        turned = g.op("Concat", g.op("Shape", "b"), g.op("Shape", "a", end=1), axis=0)
+        return g.op("GatherND", g.op("Reshape", g.op("Add", "a", "b"), turned, name="culprit"), "last")
+
+    def feed(n):
+        return {"a": normal((3 * n, 1)), "b": normal(2 * n), "last": np.array([[-1, -1]])}
+
+    assert_refused_once_large(feed, build, dynamic)
+
+
 def test_view_of_more_elements_with_short_axes_works():
     a = normal((SIDE, 1))
     g = Graph({"a": a, "places": np.array([[SIDE - 1, SIDE - 1], [3, 0]])})
