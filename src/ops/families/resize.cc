@@ -9,17 +9,12 @@
 namespace ortvk::ops {
 namespace {
 
-/// For a shortcut that a general path makes optional: a condition that is false at first leaves no guard.
-bool holds_from_first_run(const Expr& condition) {
-  return ir::Trace::current()->values().evaluate(condition).integer != 0 && decide(condition);
-}
-
 void apply_scales(std::vector<Stretch>& stretches, const std::vector<Expr>& scales, DType real) {
   if (scales.size() != stretches.size()) fail("there are ", scales.size(), " scales for ", stretches.size(), " axes");
   for (size_t i = 0; i < scales.size(); ++i) {
     Stretch& stretch = stretches[i];
     if (!decide(scales[i] > 0)) fail("each scale must be greater than 0");
-    stretch.scale = cast(holds_from_first_run(equal(scales[i], 1)) ? Expr(1) : scales[i], real);
+    stretch.scale = cast(decide(equal(scales[i], 1)) ? Expr(1) : scales[i], real);
     const int64_t factor = whole_factor(stretch.scale);
     stretch.output = factor > 0 ? stretch.input * factor : to_extent(scales[i] * real_of(stretch.input, DType::kF32));
   }
@@ -32,7 +27,7 @@ void apply_sizes(std::vector<Stretch>& stretches, const Shape& sizes, const std:
     Stretch& stretch = stretches[i];
     if (sizes[i] < 0 || sizes[i] > ir::kMaxElements) fail("the sizes ", sizes, " are out of range");
     if (decide(equals(stretch.input, 0) & below(0, sizes[i]))) fail("an empty axis cannot be resized to ", sizes);
-    stretch.output = holds_from_first_run(equals(sizes[i], stretch.input)) ? stretch.input : max(sizes[i], 0);
+    stretch.output = sizes[i] == stretch.input ? stretch.input : max(sizes[i], 0);
     const Size factor = stretch.output / stretch.input;
     stretch.scale = factor.is_constant() && !factor.is(0) && same(factor * stretch.input, stretch.output)
                         ? real_of(factor, real)
@@ -59,9 +54,11 @@ std::vector<Stretch> listed_axes(const Value& x, const Ints& axes) {
   return stretches;
 }
 
+/// Whether an axis keeps its size is always a guard: filtering it would round, and spread an infinity to its
+/// neighbours.
 Value resize(const Value& x, std::vector<Stretch> stretches, const ResizeSettings& settings) {
   std::erase_if(stretches, [](const Stretch& stretch) {
-    return stretch.scale.is(1) && holds_from_first_run(equal(stretch.start, 0) & equal(stretch.end, 1));
+    return stretch.scale.is(1) && decide(equal(stretch.start, 0) & equal(stretch.end, 1));
   });
   return stretches.empty() ? x : resample(x, stretches, settings);
 }

@@ -51,7 +51,7 @@ def test_linear():
     ids=lambda attributes: "_".join(attributes) + "_" + attributes["mode"],
 )
 def test_new_sizes_compile_nothing(attributes):
-    runs = [((1, 2, 5, 13), [3, 8]), ((1, 2, 17, 4), [7, 6]), ((1, 2, 6, 6), [6, 3])]
+    runs = [((1, 2, 5, 13), [3, 8]), ((1, 2, 17, 4), [7, 6]), ((1, 2, 6, 6), [12, 3])]
     graph = Graph(*({"x": normal(shape), "sizes": sizes} for shape, sizes in runs), opset=19)
     y = resize(graph, None, None, "sizes", axes=[3, 2], **attributes)
     assert graph.assert_matches_cpu(y).counts()["compiles"] == 1

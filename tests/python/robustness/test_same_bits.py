@@ -49,3 +49,17 @@ def test_order_of_shapes_does_not_matter(build, dtype, shapes):
     backwards = [other.run(None, feed)[0] for feed in reversed(graph.feeds)]
     for first, second in zip(forwards, reversed(backwards), strict=True):
         np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize(("given", "same", "other"), [("sizes", [5, 12], [7, 4]), ("scales", [1, 2.0], [1.5, 0.5])])
+def test_resize_copies_along_an_axis_that_keeps_its_size(mode, given, same, other):
+    x = normal((1, 2, 5, 6))
+    x[0, 0, 2, 3] = np.inf  # Even a weight of 0 would carry it into the next row.
+    graph = Graph({"x": x, given: other}, {"x": x, given: same}, opset=19)
+    lists = [given] if given == "scales" else [None, given]
+    model = graph.model(graph.op("Resize", "x", None, *lists, mode=mode, axes=[2, 3]))
+    session = Session(model)
+    _, [later] = (session.run(None, feed) for feed in graph.feeds)
+    np.testing.assert_array_equal(later, Session(model).run(None, graph.feeds[1])[0])
+    assert np.isfinite(np.delete(later, 2, axis=2)).all()
