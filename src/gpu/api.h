@@ -62,6 +62,7 @@
   X(vkMapMemory)                  \
   X(vkQueueSubmit)                \
   X(vkQueueWaitIdle)              \
+  X(vkTrimCommandPool)            \
   X(vkWaitSemaphores)
 
 namespace ortvk::gpu {

@@ -66,6 +66,15 @@ CommandPool::Commands CommandPool::record(const std::function<void(VkCommandBuff
   return {commands, Recycler{this}};
 }
 
+void CommandPool::trim() {
+  if (!context_->may_destroy()) return;
+  const std::scoped_lock lock(mutex_);
+  if (idle_.empty()) return;
+  context_->api.vkFreeCommandBuffers(context_->device, pool_.get(), static_cast<uint32_t>(idle_.size()), idle_.data());
+  idle_.clear();
+  context_->api.vkTrimCommandPool(context_->device, pool_.get(), 0);
+}
+
 void CommandPool::recycle(VkCommandBuffer commands) {
   const std::scoped_lock lock(mutex_);
   if (idle_.size() < kMaxIdle) {

@@ -26,6 +26,9 @@ class CommandPool {
   /// Ends what `body` records with a barrier for all later work and for the host, so none needs one at its start.
   Commands record(const std::function<void(VkCommandBuffer)>& body);
 
+  /// Returns the idle command buffers to the driver, with the memory that it holds for later ones.
+  void trim();
+
   [[nodiscard]] Context& context() const { return *context_; }
 
  private:

@@ -114,7 +114,9 @@ void Device::drain() noexcept {
 }
 
 void Device::trim() {
-  if (!keeps_blocks_) memory_->trim();
+  if (keeps_blocks_) return;
+  memory_->trim();
+  command_pool_->trim();
 }
 
 int64_t Device::available_bytes() const { return memory_->available_bytes(); }
