@@ -9,7 +9,7 @@ from typing import Literal
 from ._library import native_library
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Device:
     """A Vulkan device, as the provider sees it."""
 

@@ -10,8 +10,9 @@ from . import _devices
 from ._devices import Device
 from ._library import get_ep_name
 
-OptionValue = str | int | bool | os.PathLike[str]
+OptionValue = str | int | float | bool | os.PathLike[str]
 
+_PATHS = ("cache_dir", "report_path")
 _GPUS = ("discrete", "integrated", "virtual", "software")
 _FILTERS: dict[str, tuple[str, ...]] = {"gpu": _GPUS, "npu": ("accelerator",), "any": (*_GPUS, "accelerator")}
 # The types that each preference moves to the front, in order; src/provider/device_choice.cc ranks them alike.
@@ -32,7 +33,8 @@ def provider(**options: OptionValue | None) -> tuple[str, dict[str, str]]:
     Raises ValueError if no device fits the options, and RuntimeError if the machine has no usable device at all.
     To fall back to the CPU on such a machine, write the pair by hand.
     """
-    given = {key: _to_text(value) for key, value in options.items() if value is not None}
+    typed = {key.strip().lower(): value for key, value in options.items() if value is not None}
+    given = {key: _to_text(key, value) for key, value in typed.items()}
     types = _look_up("device_filter", given.get("device_filter", "any" if "device_id" in given else "gpu"), _FILTERS)
     favoured = _look_up("performance_preference", given.pop("performance_preference", "default"), _PREFERENCES)
 
@@ -60,8 +62,10 @@ def provider(**options: OptionValue | None) -> tuple[str, dict[str, str]]:
     return get_ep_name(), {**given, "device_id": str(chosen.id)}
 
 
-def _to_text(value: OptionValue) -> str:
+def _to_text(key: str, value: OptionValue) -> str:
     if isinstance(value, bool):
+        if key in _PATHS:
+            raise ValueError(f'{key} is a path, not {value}; "" turns it off')
         return str(value).lower()
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 

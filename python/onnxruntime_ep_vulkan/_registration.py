@@ -3,6 +3,7 @@
 import re
 import threading
 import warnings
+from typing import Any
 
 from . import _devices
 from ._library import get_ep_name, get_library_path
@@ -12,11 +13,8 @@ _OLDEST_RUNTIME = (1, 26)
 _lock = threading.Lock()
 
 
-def register() -> None:
-    """Makes the provider available to ONNX Runtime. Safe to call more than once.
-
-    Raises ImportError if ONNX Runtime is missing or too old, and warns if the machine has no usable device.
-    """
+def import_runtime() -> Any:
+    """Raises ImportError if ONNX Runtime is missing or too old."""
     needed = "{}.{}".format(*_OLDEST_RUNTIME)
     remedy = f'pip install --upgrade "onnxruntime>={needed}" (any flavour will do, such as onnxruntime-gpu)'
     try:
@@ -27,6 +25,15 @@ def register() -> None:
         raise ImportError(f"ONNX Runtime is not installed: {remedy}") from error
     if tuple(map(int, re.findall(r"\d+", ort.__version__)[:2])) < _OLDEST_RUNTIME:
         raise ImportError(f"ONNX Runtime {ort.__version__} is older than {needed}: {remedy}")
+    return ort
+
+
+def register() -> None:
+    """Makes the provider available to ONNX Runtime. Safe to call more than once.
+
+    Raises ImportError if ONNX Runtime is missing or too old, and warns if the machine has no usable device.
+    """
+    ort = import_runtime()
 
     def offered() -> bool:
         return any(device.ep_name == get_ep_name() for device in ort.get_ep_devices())

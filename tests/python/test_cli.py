@@ -1,6 +1,11 @@
 """The ort-vulkan command."""
 
+import io
 import json
+import os
+import signal
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +14,7 @@ import pytest
 from onnx import parser
 
 import onnxruntime_ep_vulkan as vulkan
+from onnxruntime_ep_vulkan._cli import bench as bench_command
 from onnxruntime_ep_vulkan._cli import main
 from onnxruntime_ep_vulkan._cli.model_arguments import make_feeds
 
@@ -72,7 +78,10 @@ def test_bench_lists_declined_nodes(capsys):
         ("text", "Load model from text failed"),
         ("model.onnx --seconds=nan", "--seconds must be"),
         ("model.onnx --inputs=text", "not an .npz file"),
-        ("model.onnx --inputs=doubles.npz", "tensor(double)"),
+        ("model.onnx --inputs=doubles.npz", "x is given as float64, but the model takes float32"),
+        ("model.onnx --shape=batch=99999999999999", "Unable to allocate"),
+        ("model.onnx -o DEVICE_ID=99", "device_id=99"),
+        (".", ". is a folder"),
         ("model.onnx --shape=rows=3", "nothing named rows; its inputs are x, w and its free dimensions batch"),
         ("model.onnx --shape=x=3,17", "[3, 17] does not fit x"),
         ("model.onnx --shape=batch=3 --inputs=inputs.npz", "batch is given as both 3 and 5"),
@@ -83,6 +92,44 @@ def test_bench_lists_declined_nodes(capsys):
 def test_bench_names_the_mistake(capsys, arguments, message):
     assert main(["bench", *arguments.split()]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["bench", "check", "explain"])
+def test_a_failed_run_names_the_sizes_that_were_made_up(capsys, command):
+    text = '<ir_version: 10, opset_import: ["" : 20]> g (float[N, C, H, side] x) => (float[?, ?, ?, ?] y)'
+    onnx.save(parser.parse_model(text + "{ y = Conv<kernel_shape = [3, 3]>(x, x) }"), "window.onnx")
+    assert main([command, "window.onnx"]) == 1
+    assert "made up, with N=1, C=3, H=224, side=1: see --shape" in capsys.readouterr().err
+
+
+def test_a_path_that_the_runtime_cannot_take(capsys):
+    path = Path("model.onnx").rename(os.fsdecode(b"caf\xe9.onnx"))
+    assert main(["bench", str(path)]) == 1
+    assert "only paths in UTF-8" in capsys.readouterr().err
+
+
+def test_names_outside_the_encoding_are_printed(monkeypatch):
+    onnx.save(onnx.compose.add_prefix(onnx.load("model.onnx"), "é"), "model.onnx")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["explain", "model.onnx"]) == 0
+    assert b"?x: float32" in sys.stdout.buffer.getvalue()
+
+
+def test_ctrl_c_ends_a_command_quietly(monkeypatch):
+    monkeypatch.setattr(bench_command, "measure", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert main(["bench", "model.onnx"]) == 130
+
+
+@pytest.mark.parametrize(("arguments", "status"), [("--version", 0), ("--vers", 2), ("bench model.onnx --sec=0", 2)])
+def test_flags_are_spelled_out(arguments, status):
+    with pytest.raises(SystemExit, match=str(status)):
+        main(arguments.split())
+
+
+def test_devices_names_a_missing_runtime(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert main(["devices"]) == 0
+    assert "ONNX Runtime is not installed" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("free", ["?", "None"])

@@ -120,6 +120,15 @@ def test_check_accepts_a_model_that_agrees(capsys):
     assert (result["tolerance"], result["first_difference"]) == (2e-2, None)
 
 
+def test_check_says_which_outputs_it_cannot_compare(capsys):
+    text = '<ir_version: 10, opset_import: ["" : 20]> g (float[4] x) => (float[4] y, bfloat16[4] z)'
+    onnx.save(parser.parse_model(text + "{ y = Relu(x) z = Cast<to = 16>(x) }"), "mixed.onnx")
+    assert main(["check", "mixed.onnx"]) == 0
+    printed = capsys.readouterr().out
+    assert "not compared" in next(line for line in printed.splitlines() if line.startswith("| z"))
+    assert "Every other output agrees" in printed
+
+
 def test_check_names_the_first_node_that_differs(capsys):
     result = run(capsys, "check models/noisy.onnx --json --shape=batch=9", status=1)
     first = result["first_difference"]

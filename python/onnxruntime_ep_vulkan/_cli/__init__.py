@@ -1,6 +1,8 @@
 """The ort-vulkan command. A subcommand is a module with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import importlib.metadata
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -10,25 +12,45 @@ from . import bench, check, devices, explain, generate
 _COMMANDS = {"devices": devices, "explain": explain, "check": check, "bench": bench, "generate": generate}
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="ort-vulkan", description="Tools for ONNX Runtime's Vulkan provider.")
+def _version() -> str:
+    try:
+        return importlib.metadata.version("onnxruntime-ep-vulkan")
+    except importlib.metadata.PackageNotFoundError:
+        return "(a development build)"
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    # An abbreviation that works today would break when a new flag begins the same way.
+    parser = argparse.ArgumentParser(
+        prog="ort-vulkan", description="Tools for ONNX Runtime's Vulkan provider.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON instead of text")
-    arguments = parser.parse_args(argv)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A model's names and replies may lie outside the encoding.
     try:
         status: int = _COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        return generate.INTERRUPTED
     except BrokenPipeError:
         # The reader has gone, and Python would complain when it flushes again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
         from_runtime = type(error).__module__.startswith("onnxruntime.")
-        if not (from_runtime or isinstance(error, ImportError | OSError | RuntimeError | ValueError)):
+        if not (from_runtime or isinstance(error, ImportError | MemoryError | OSError | RuntimeError | ValueError)):
             raise
-        print(f"ort-vulkan: {error}", file=sys.stderr)
+        print(f"ort-vulkan: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 1
     return status

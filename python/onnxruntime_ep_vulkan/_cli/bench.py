@@ -8,8 +8,18 @@ import time
 from typing import Any
 
 from .._measure import dispatches, measure, open_session, time_call, warm_reports
+from .._provider import provider
+from .._registration import register
 from .._tables import dispatch_table, kernel_table, table
-from .model_arguments import add_model_arguments, describe_feeds, input_lines, load_arrays, make_feeds, require_model
+from .model_arguments import (
+    add_model_arguments,
+    describe_feeds,
+    input_lines,
+    load_arrays,
+    make_feeds,
+    noting_made_up,
+    require_model,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,14 +40,19 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _time(arguments: argparse.Namespace, options: dict[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
     given = load_arrays(arguments.inputs)
+    # Importing the runtime and listing the devices are no part of loading a model.
+    provider(**options)
+    register()
     start = time.perf_counter()
     session = open_session(arguments.model, options, cpu_fallback=True)
     load_ms = (time.perf_counter() - start) * 1e3
     feeds = make_feeds(session.get_inputs(), dict(arguments.shape), given)
+    with noting_made_up(session.get_inputs(), feeds, given):
+        first_run_ms = time_call(lambda: session.run(None, feeds))
     result = {
         "inputs": describe_feeds(feeds),
         "load_ms": load_ms,
-        "first_run_ms": time_call(lambda: session.run(None, feeds)),
+        "first_run_ms": first_run_ms,
         "latency": dataclasses.asdict(measure(lambda: session.run(None, feeds), arguments.seconds)),
     }
     return result, feeds

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any
 from .._differences import Difference, difference
 from .._measure import Feeds, open_session, session_settings
 from .._tables import table
-from .model_arguments import add_model_arguments, describe_feeds, input_lines, load_arrays, make_feeds, require_model
+from .model_arguments import (
+    add_model_arguments,
+    describe_feeds,
+    input_lines,
+    load_arrays,
+    make_feeds,
+    noting_made_up,
+    require_model,
+)
 
 if TYPE_CHECKING:
     from .._prefixes import Prefixes
@@ -40,8 +48,11 @@ def run(arguments: argparse.Namespace) -> int:
     given, options = load_arrays(arguments.inputs), dict(arguments.option)
     session = open_session(arguments.model, options, cpu_fallback=True)
     feeds = make_feeds(session.get_inputs(), dict(arguments.shape), given)
-    outputs = _compare(session, _reference(arguments.model), feeds)
-    del session
+    reference = _reference(arguments.model)
+    with noting_made_up(session.get_inputs(), feeds, given):
+        outputs = _compare(session, reference, feeds)
+    skipped = [each.name for each in session.get_outputs() if each.name not in outputs]
+    del session, reference
     if not outputs:
         raise ValueError("no output of the model has a type that NumPy holds, so there is nothing to compare")
 
@@ -54,6 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
         "inputs": describe_feeds(feeds),
         "tolerance": tolerance,
         "outputs": {name: dataclasses.asdict(each) | {"differs": name in differing} for name, each in outputs.items()},
+        "not_compared": skipped,
         "first_difference": _search(prefixes, arguments, feeds, tolerance, differing) if differing else None,
     }
     print(json.dumps(result, indent=2) if arguments.json else _describe(result))
@@ -117,7 +129,9 @@ def _describe(result: dict[str, Any]) -> str:
         [name, *errors(each), each["mismatch"] or ("differs" if each["differs"] else "agrees")]
         for name, each in result["outputs"].items()
     ]
-    verdict = f"Every output agrees with the CPU provider, within {result['tolerance']:g}."
+    rows += [[name, "", "", "not compared: NumPy lacks its type"] for name in result["not_compared"]]
+    every = "Every other output" if result["not_compared"] else "Every output"
+    verdict = f"{every} agrees with the CPU provider, within {result['tolerance']:g}."
     if first := result["first_difference"]:
         relative, largest = errors(first)
         sizes = relative and f"relative error {relative}, largest error {largest}"

@@ -6,6 +6,7 @@ import json
 import sys
 
 from .. import _devices
+from .._registration import import_runtime
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,10 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         for device in listing.devices:
             print(_describe(device))
+    try:
+        import_runtime()
+    except ImportError as error:
+        print(f"ort-vulkan: {error}", file=sys.stderr)
     if any(device.id is not None for device in listing.devices):
         return 0
     print(f"ort-vulkan: no usable device: {listing.problem}", file=sys.stderr)

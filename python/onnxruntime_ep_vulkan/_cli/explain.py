@@ -12,7 +12,15 @@ import numpy as np
 
 from .._measure import Report, dispatches, open_session
 from .._tables import abridged, table
-from .model_arguments import add_model_arguments, describe_feeds, input_lines, load_arrays, make_feeds, require_model
+from .model_arguments import (
+    add_model_arguments,
+    describe_feeds,
+    input_lines,
+    load_arrays,
+    make_feeds,
+    noting_made_up,
+    require_model,
+)
 
 _MOST_FUSIONS = 20
 
@@ -30,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         feeds = make_feeds(session.get_inputs(), dict(arguments.shape), given)
         reports = []
         for _ in range(2):  # The first run also uploads and packs weights.
-            arrays = session.run(None, feeds)
+            with noting_made_up(session.get_inputs(), feeds, given):
+                arrays = session.run(None, feeds)
             reports.append(json.loads(path.read_text(encoding="utf-8")))
         results = {each.name: array for each, array in zip(session.get_outputs(), arrays, strict=True)}
         del session

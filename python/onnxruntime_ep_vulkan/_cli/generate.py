@@ -21,7 +21,7 @@ _Number = TypeVar("_Number", int, float)
 
 # genai allocates the whole cache at once, and a model's own limit can mean many gigabytes.
 _USUAL_CONTEXT = 4096
-_INTERRUPTED = 130
+INTERRUPTED = 130
 _STOPS = {
     "end": "",
     "max_tokens": "; stopped at --max-tokens",
@@ -89,10 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
         conversation = _open(arguments)
         if arguments.prompt is None:
             return _chat(conversation, arguments)
-        return _INTERRUPTED if _answer(conversation, arguments.prompt, arguments).stop == "interrupt" else 0
-    except KeyboardInterrupt:
-        print(file=sys.stderr)
-        return _INTERRUPTED
+        return INTERRUPTED if _answer(conversation, arguments.prompt, arguments).stop == "interrupt" else 0
     except ContextFullError as error:
         raise ValueError(f"{error}; see --context") from error
 
@@ -101,6 +98,8 @@ def _open(arguments: argparse.Namespace) -> Conversation:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     genai = import_genai()
     options = dict(arguments.option)
+    if keywords := options.keys() & {"cpu_fallback", "folder"}:
+        raise ValueError(f"{min(keywords)} is an argument of genai_config(), not a provider option")
     provider(**options)  # A missing device should not come to light after a download.
     folder = model_folder(arguments.model, arguments.precision)
     model = genai.Model(genai_config(folder, cpu_fallback=True, **options))
@@ -153,14 +152,13 @@ def _chat(conversation: Conversation, arguments: argparse.Namespace) -> int:
         if stop == "context":
             return 0
         if stop == "interrupt" and not interactive:
-            return _INTERRUPTED
+            return INTERRUPTED
 
 
 def _answer(conversation: Conversation, text: str, arguments: argparse.Namespace) -> Reply:
     def write(piece: str) -> None:
         if not arguments.json:
-            encoding = sys.stdout.encoding or "utf-8"
-            print(piece.encode(encoding, "replace").decode(encoding), end="", flush=True)
+            print(piece, end="", flush=True)
 
     reply = conversation.reply(text, arguments.max_tokens, write)
     print(json.dumps(dataclasses.asdict(reply)) if arguments.json else "", flush=True)

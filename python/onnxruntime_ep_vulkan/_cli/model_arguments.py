@@ -2,8 +2,9 @@
 
 import argparse
 import collections
+import contextlib
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,9 +13,12 @@ from numpy.typing import NDArray
 
 from .._measure import Feeds
 
-# The first fragment found in a free dimension's name gives its size; any other is 1.
+# The first fragment found in a free dimension's name gives its size, or else the whole name does; any other is 1.
 _USUAL_SIZES = {"batch": 1, "seq": 128, "token": 128, "channel": 3, "height": 224, "width": 224}
+_USUAL_LETTERS = {"c": 3, "h": 224, "w": 224}
 _FLOAT_TYPES = {"float": "float32", "double": "float64", "float16": "float16"}
+_WHOLE_TYPES = ["bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
+_NUMPY_TYPES = _FLOAT_TYPES | {name: name for name in _WHOLE_TYPES}
 _SMALLEST_VOCABULARY = 100
 
 
@@ -46,7 +50,7 @@ def add_option_argument(parser: argparse.ArgumentParser) -> None:
         "--option",
         action="append",
         default=[],
-        type=_parse_pair,
+        type=_parse_option,
         metavar="KEY=VALUE",
         help="a provider option, such as precision=fp16 or device_id=1; repeatable",
     )
@@ -59,6 +63,11 @@ def _parse_pair(text: str) -> tuple[str, str]:
     return key, value
 
 
+def _parse_option(text: str) -> tuple[str, str]:
+    key, value = _parse_pair(text)
+    return key.strip().lower(), value
+
+
 def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, value = _parse_pair(text)
     sizes = value.replace("x", ",").split(",") if value else []
@@ -68,8 +77,14 @@ def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
 
 
 def require_model(arguments: argparse.Namespace) -> None:
+    if arguments.model.is_dir():
+        raise IsADirectoryError(f"{arguments.model} is a folder: name the model's file")
     if not arguments.model.is_file():
         raise FileNotFoundError(f"there is no file {arguments.model}")
+    try:
+        str(arguments.model).encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"ONNX Runtime takes only paths in UTF-8, which {str(arguments.model)!a} is not") from error
 
 
 def describe_feeds(feeds: Feeds) -> dict[str, dict[str, Any]]:
@@ -100,6 +115,11 @@ def make_feeds(inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...
             f"its inputs are {', '.join(by_name) or 'none'} and its free dimensions {', '.join(free) or 'none'}"
         )
 
+    for name, array in given.items():
+        element = _element(by_name[name])
+        if element in _NUMPY_TYPES and array.dtype != _NUMPY_TYPES[element]:
+            raise ValueError(f"{name} is given as {array.dtype}, but the model takes {_NUMPY_TYPES[element]}")
+
     sizes: dict[str, int] = {}
 
     def bind(dimension: str, size: int) -> None:
@@ -123,7 +143,8 @@ def make_feeds(inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...
     def size_of(dimension: int | str | None) -> int:
         if not isinstance(dimension, str):
             return 1 if dimension is None else dimension
-        return sizes.get(dimension, next((n for part, n in _USUAL_SIZES.items() if part in dimension.lower()), 1))
+        usual = (size for part, size in _USUAL_SIZES.items() if part in dimension.lower())
+        return sizes.get(dimension, next(usual, _USUAL_LETTERS.get(dimension.lower(), 1)))
 
     random = np.random.default_rng(0)
     return {
@@ -134,10 +155,27 @@ def make_feeds(inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...
     }
 
 
+@contextlib.contextmanager
+def noting_made_up(inputs: Sequence[ModelInput], feeds: Feeds, given: Feeds) -> Iterator[None]:
+    """For a first run, whose failure may be the fault of inputs that the user has not seen."""
+    try:
+        yield
+    except Exception as error:
+        if made_up := [each for each in inputs if each.name not in given]:
+            axes = (axis for each in made_up for axis in zip(each.shape, feeds[each.name].shape, strict=False))
+            sizes = ", ".join(dict.fromkeys(f"{name}={size}" for name, size in axes if isinstance(name, str)))
+            error.add_note(f"Inputs were made up{sizes and f', with {sizes}'}: see --shape and --inputs.")
+        raise
+
+
+def _element(model_input: ModelInput) -> str:
+    return model_input.type.removeprefix("tensor(").removesuffix(")")
+
+
 def _made_up(model_input: ModelInput, shape: tuple[int, ...], random: np.random.Generator) -> NDArray[Any]:
     """Values that a model is likely to accept, going by the input's name."""
-    element = model_input.type.removeprefix("tensor(").removesuffix(")")
-    if element not in {*_FLOAT_TYPES, "bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}:
+    element = _element(model_input)
+    if element not in _NUMPY_TYPES:
         raise ValueError(f"cannot make up {model_input.name}, a {model_input.type}: pass it with --inputs")
     name = model_input.name.lower()
     values: NDArray[Any]
@@ -151,4 +189,4 @@ def _made_up(model_input: ModelInput, shape: tuple[int, ...], random: np.random.
         values = random.integers(0, _SMALLEST_VOCABULARY, shape)
     else:
         values = np.zeros(shape)
-    return np.array(values, dtype=_FLOAT_TYPES.get(element, element), order="C")
+    return np.array(values, dtype=_NUMPY_TYPES[element], order="C")

@@ -151,6 +151,7 @@ def test_failed_conversion_leaves_nothing(tmp_path, monkeypatch):
 def test_bad_input(folder, generate, tmp_path):
     assert "neither a folder nor" in generate(tmp_path / "absent", status=1).err
     assert "genai_config.json" in generate(tmp_path, status=1).err
+    assert "not a provider option" in generate(folder, "-o", "cpu_fallback=false", status=1).err
     assert "is a file" in generate(folder / "model.onnx", status=1).err
     assert "the model's limit" in generate(folder, "--context", 5000, status=1).err
     assert "empty" in generate(folder, "--raw", "--prompt", "", status=1).err
