@@ -1,5 +1,6 @@
 #include "provider/ort.h"
 
+#include <locale>
 #include <sstream>
 #include <utility>
 
@@ -21,7 +22,9 @@ void RuntimeBound::enter() const { current() = runtime_; }
 
 void set_api(const OrtApi& api, const char* runtime_version) {
   char dot = 0;
-  std::istringstream(runtime_version) >> current().version.first >> dot >> current().version.second;
+  std::istringstream text(runtime_version);
+  text.imbue(std::locale::classic());  // In the host's locale, a dot may group digits.
+  text >> current().version.first >> dot >> current().version.second;
   current().api = &api;
   current().ep_api = api.GetEpApi();
 }
