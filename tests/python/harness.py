@@ -23,8 +23,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime as ort
+import pytest
 from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
+
+import onnxruntime_ep_vulkan as vulkan
 
 PROVIDER = "VulkanExecutionProvider"
 HOST_PROVIDER = "VulkanHostExecutionProvider"
@@ -37,6 +40,12 @@ PASSES_CAPTURES = tuple(map(int, ort.__version__.split(".")[:2])) >= (1, 30)
 
 # What a load raises, and what a run raises with or without IOBinding. EPFail is absent: Python retries that on the CPU.
 PROVIDER_ERRORS = (ort_errors.Fail, RuntimeError)
+
+# For a test about what fuses, since a compute-only device fuses less by default.
+FUSED = {"fusion": "all"}
+PORTABLE = {"disable_metacommands": "true"}
+
+both_providers = pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
 
 # Relative and absolute. Every other type must match exactly.
 TOLERANCES = {"float16": (4e-3, 2e-3), "float32": (1e-4, 1e-5), "float64": (1e-12, 1e-13)}
@@ -145,6 +154,7 @@ class Session(ort.InferenceSession):
     """A session on the provider, with the barrier checker and poisoned scratch memory on and the disk cache off.
 
     `options` are the provider's, and their `debug` adds to ours. `config` holds session config entries.
+    On a device without float64, a model whose nodes are declined for that reason alone skips the test.
     """
 
     def __init__(self, model, options=None, *, provider=PROVIDER, fallback=False, optimize=True, config=None):
@@ -156,8 +166,17 @@ class Session(ort.InferenceSession):
         for key, value in {"session.disable_cpu_ep_fallback": "0" if fallback else "1", **(config or {})}.items():
             settings.add_session_config_entry(key, value)
         providers = [(provider, {key: str(value) for key, value in options.items()})]
-        super().__init__(_loadable(model), settings, providers=providers, enable_fallback=0)
+        try:
+            super().__init__(_loadable(model), settings, providers=providers, enable_fallback=0)
+        except PROVIDER_ERRORS:
+            if not (fallback or device().float64) and self._lacks_only_float64():
+                pytest.skip("declined, as the device has no float64")
+            raise
         assert self.get_providers()[0] == provider
+
+    def _lacks_only_float64(self):
+        declined = self.report()["declined"] if self._report_path.is_file() else []
+        return declined and all("the device does not support float64" in node["reason"] for node in declined)
 
     def report(self):
         return json.loads(self._report_path.read_text())
@@ -168,6 +187,14 @@ class Session(ort.InferenceSession):
     def dispatches(self):
         """Those of the latest run, over all subgraphs."""
         return [dispatch for subgraph in self.report()["subgraphs"] for dispatch in subgraph["dispatches"]]
+
+    def kernels(self):
+        """The label of each dispatch, such as "product.khr 64x64 split"."""
+        return [dispatch["kernel"] for dispatch in self.dispatches()]
+
+    def families(self):
+        """The kind of each dispatch, such as "product"."""
+        return [kernel.split()[0].split(".")[0] for kernel in self.kernels()]
 
 
 def _loadable(model):
@@ -182,8 +209,13 @@ def _session_options(optimize):
     return settings
 
 
+def device():
+    """The one that sessions use by default, as `--mask` leaves it."""
+    return vulkan.devices()[0]
+
+
 def ep_devices(provider=PROVIDER):
-    return [device for device in ort.get_ep_devices() if device.ep_name == provider]
+    return [each for each in ort.get_ep_devices() if each.ep_name == provider]
 
 
 def on_device(array, device_id=0):
@@ -230,19 +262,25 @@ def assert_model_matches_cpu(model, *feeds, expect=None, rtol=None, atol=None, *
     return session
 
 
-def assert_matches_cpu(
-    op_type, /, *inputs, opset=OPSET, outputs=1, dynamic=False, options=None, expect=None, rtol=None, atol=None, **node
-):
-    """Checks one node, and returns the `Session`. Other keywords are its attributes, `domain` and `name`.
+def node_graph(op_type, /, *inputs, opset=OPSET, outputs=1, dynamic=False, **node):
+    """A graph of one node, and the node's outputs. Other keywords are its attributes, `domain` and `name`.
 
     An input is fed unless it is a `Const`, or None to leave it out. `dynamic` makes every fed dimension symbolic.
-    `expect` is the list of right outputs, in place of the CPU provider's. The runtime's optimisers are off, as they
-    might remove the node.
     """
     feed = {f"x{i}": _as_array(x) for i, x in enumerate(inputs) if not (x is None or isinstance(x, Const))}
     graph = Graph(feed, opset=opset)
     for name, value in feed.items() if dynamic else ():
         graph.input(name, value.dtype, [f"{name}_{axis}" for axis in range(value.ndim)])
-    results = graph.multi(op_type, outputs, *(f"x{i}" if f"x{i}" in feed else x for i, x in enumerate(inputs)), **node)
+    names = (f"x{i}" if f"x{i}" in feed else x for i, x in enumerate(inputs))
+    return graph, graph.multi(op_type, outputs, *names, **node)
+
+
+def assert_matches_cpu(op_type, /, *inputs, options=None, expect=None, rtol=None, atol=None, **node):
+    """Checks a `node_graph`, and returns the `Session`.
+
+    `expect` is the list of right outputs, in place of the CPU provider's. The runtime's optimisers are off, as they
+    might remove the node.
+    """
+    graph, results = node_graph(op_type, *inputs, **node)
     oracle = None if expect is None else lambda **_: expect
     return graph.assert_matches_cpu(*results, options=options, optimize=False, expect=oracle, rtol=rtol, atol=atol)

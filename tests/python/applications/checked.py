@@ -12,8 +12,8 @@ NEARLY_ZERO = 1e-3
 class CheckedSession(Session):
     """`tolerance` bounds each output's relative L2 error; integers must be equal."""
 
-    def __init__(self, model, options=None, *, tolerance=1e-4, fallback=False):
-        super().__init__(str(model), options, fallback=fallback)
+    def __init__(self, model, options=None, *, tolerance=1e-4):
+        super().__init__(str(model), options)
         self.oracle = cpu_session(model)
         self._tolerance = tolerance
 

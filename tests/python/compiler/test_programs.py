@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from harness import PASSES_CAPTURES, Graph, Session, normal
+from harness import PASSES_CAPTURES, Graph, Session, device, normal
 
 
 def test_failed_guard_compiles_again_and_both_programs_stay():
@@ -22,11 +22,12 @@ def test_size_that_only_the_host_sees_needs_no_new_plan():
 
 @pytest.mark.parametrize(("options", "bytes_each"), [({}, 4), ({"precision": "fp16"}, 2)])
 def test_only_the_packed_copy_of_a_weight_stays(options, bytes_each):
+    bytes_each = bytes_each if device().matrices else 4
     weight = normal((96, 200), scale=0.1)
     feeds = [{"x": normal((5, 96)), "y": normal(y)} for y in [(5, 200), (1, 200), (5, 200)]]
     g = Graph(*feeds)
     g.input("x", np.float32, ["rows", 96])
-    tolerance = 1e-2 if options else None
+    tolerance = 1e-2 if options else None  # The operands are rounded to float16.
     y = g.op("Add", g.op("MatMul", "x", weight), "y")
     session = g.assert_matches_cpu(y, options=options, rtol=tolerance, atol=tolerance)
     assert session.counts()["compiles"] == 2

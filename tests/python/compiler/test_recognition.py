@@ -4,17 +4,13 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from harness import Graph, integers, normal
+from harness import FUSED, PORTABLE, Graph, integers, normal
 
-TIERS = {
-    "float32": (np.float32, {}, "portable"),
-    "float16": (np.float16, {}, "khr"),
-    "float16 without matrices": (np.float16, {"disable_metacommands": True}, "portable"),
-}
+TIERS = {"float32": (np.float32, {}), "float16": (np.float16, {}), "float16 without matrices": (np.float16, PORTABLE)}
 
 
-def families(session):
-    return [dispatch["kernel"].split()[0] for dispatch in session.dispatches()]
+def tiers(session):
+    return [kernel.split()[0] for kernel in session.kernels()]
 
 
 def layer_norm(g, x, width):
@@ -37,8 +33,8 @@ def softmax(g, x, _width):
 @pytest.mark.parametrize("spell", [layer_norm, rms_norm, softmax])
 def test_spelled_out_norm_is_one_dispatch(spell, width):
     g = Graph({"x": normal((2, 3, width))}, {"x": normal((5, 1, width))})
-    session = g.assert_matches_cpu(spell(g, "x", width), optimize=False)
-    assert families(session) == ["rows"]
+    session = g.assert_matches_cpu(spell(g, "x", width), options=FUSED, optimize=False)
+    assert session.families() == ["rows"]
     assert session.counts()["compiles"] == 1
 
 
@@ -59,11 +55,12 @@ def weighted_values(g, weights):
 
 @pytest.mark.parametrize("features", [(32, 32), (20, 6)])
 @pytest.mark.parametrize("tier", TIERS)
-def test_attention_at_any_length(tier, features):
-    dtype, options, name = TIERS[tier]
+def test_attention_at_any_length(tier, features, attention_tier):
+    dtype, options = TIERS[tier]
+    name = attention_tier if tier == "float16" else "portable"
     g = Graph(*(attention_feed(dtype, *sizes, *features) for sizes in [(2, 70, 131), (3, 9, 5), (1, 33, 64)]))
     session = g.assert_matches_cpu(weighted_values(g, attention_weights(g, dtype)), options=options)
-    assert families(session) == [f"attention.{name}"]
+    assert tiers(session) == [f"attention.{name}"]
 
 
 @pytest.mark.parametrize("zeroed", [False, True])
@@ -86,12 +83,12 @@ def test_attention_whose_weights_are_returned_too():
     g.assert_matches_cpu(weighted_values(g, weights), weights)
 
 
-def test_softmax_in_float32_between_float16_products():
+def test_softmax_in_float32_between_float16_products(attention_tier):
     g = Graph(attention_feed(np.float16, 1, 20, 20, 16, 16))
     dots = g.op("MatMul", g.op("Transpose", "q", perm=[0, 2, 1, 3]), g.op("Transpose", "k", perm=[0, 2, 3, 1]))
     weights = g.op("Softmax", g.op("Mul", g.op("Cast", dots, to=TensorProto.FLOAT), 0.25))
     session = g.assert_matches_cpu(weighted_values(g, g.op("Cast", weights, to=TensorProto.FLOAT16)))
-    assert families(session) == ["attention.khr"]
+    assert tiers(session) == [f"attention.{attention_tier}"]
 
 
 def test_channels_stay_last_between_convolutions():
@@ -102,6 +99,6 @@ def test_channels_stay_last_between_convolutions():
     stem = g.op("MaxPool", g.op("Relu", convolve("x", 3, 16)), kernel_shape=[2, 2], strides=[2, 2])
     block = convolve(g.op("Clip", convolve(stem, 1, 16, group=16), 0.0, 6.0), 16, 16)
     pooled = g.op("GlobalAveragePool", g.op("Relu", g.op("Add", block, stem)))
-    session = g.assert_matches_cpu(g.op("Flatten", pooled))
+    session = g.assert_matches_cpu(g.op("Flatten", pooled), options=FUSED)
     work = [dispatch for dispatch in session.dispatches() if dispatch["kernel"] != "reduce parts"]
     assert [dispatch["ops"][0] for dispatch in work] == ["Conv", "MaxPool", "Conv", "Conv", "GlobalAveragePool"]

@@ -5,22 +5,28 @@ import itertools
 import numpy as np
 import pytest
 
-from harness import Graph, Session, integers, normal
+from harness import Graph, Session, device, integers, normal
 
 
 def kernel_of(session):
-    return session.dispatches()[0]["kernel"]
+    return session.kernels()[0]
 
 
 @pytest.fixture(scope="module")
 def quads():
     """The `debug` word that gives the direct kernels: none if the device has them, and else their emulation."""
+    if not device().matrices:
+        pytest.skip("the device has no cooperative matrices")
     graph = Graph({"x": normal((64, 64), np.float16)})
     session = Session(graph.model(graph.op("MatMul", "x", normal((64, 64), np.float16))), {"debug": "variant=0"})
     session.run(None, graph.feeds[0])
-    if "khr" not in kernel_of(session):
-        pytest.skip("the device has no cooperative matrices")
     return "" if "direct" in kernel_of(session) else "emulated_quads"
+
+
+@pytest.fixture
+def matrix_attention(attention_tier):
+    if attention_tier != "khr":
+        pytest.skip("the device has no matrices that suit attention")
 
 
 def check_variants(graph, output, debug, numbers):
@@ -86,9 +92,10 @@ def test_direct_convolution_of_any_size(quads, channels, groups):
     weights = normal((24, channels // groups, 3, 3), np.float16, scale=0.05)
     y = graph.op("Conv", graph.op("Sin", "x"), weights, normal(24, np.float16), pads=[1] * 4, group=groups)
     session = graph.assert_matches_cpu(y, options={"debug": f"{quads},variant=0"})
-    assert any("direct" in dispatch["kernel"] for dispatch in session.dispatches())
+    assert any("direct" in kernel for kernel in session.kernels())
 
 
+@pytest.mark.usefixtures("matrix_attention")
 @pytest.mark.parametrize(("features", "value_features"), [(64, 64), (20, 6)])
 def test_direct_attention(quads, features, value_features):
     feeds = [
@@ -107,6 +114,7 @@ def test_direct_attention(quads, features, value_features):
     assert all(kernel.endswith("direct") for kernel in kernels)
 
 
+@pytest.mark.usefixtures("matrix_attention")
 def test_direct_attention_over_a_range_of_keys(quads):
     graph = Graph({name: normal((1, 2, 70, 32), np.float16) for name in "qkv"}, opset=23)
     session = graph.assert_matches_cpu(graph.op("Attention", *"qkv", is_causal=1), options={"debug": quads})

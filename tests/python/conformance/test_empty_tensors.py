@@ -12,6 +12,8 @@ from onnx.reference import ReferenceEvaluator
 from harness import PROVIDER_ERRORS, Session, assert_close
 
 CASES_TRIED = 6
+# ONNX's reference fails on these, whose empty feed is a valid batch of zero.
+BATCHED = {"Col2Im", "ConvTranspose", "DynamicQuantizeLinear", "GlobalAveragePool", "GridSample", "GroupNormalization"}
 
 
 def emptied(feed):
@@ -43,11 +45,13 @@ def test_empty_on_one_run_and_not_on_the_next(operator):
     case, model, feed, wanted = empty_run(operator)
     session = Session(model, optimize=False)
     for _ in range(2):
-        if wanted is None:
-            # An empty input may be invalid. Then it must raise, and leave the session sound.
-            with contextlib.suppress(*PROVIDER_ERRORS):
-                session.run(None, feed)
-        else:
+        if wanted is not None:
             for got, want in zip(session.run(None, feed), wanted, strict=True):
                 assert_close(got, want)
+        elif operator in BATCHED:
+            assert_close(session.run(None, feed)[0], case.outputs[0][:0])
+        else:
+            # The feed may be invalid, as when it empties a weight. An error must leave the session sound.
+            with contextlib.suppress(*PROVIDER_ERRORS):
+                session.run(None, feed)
         case.check(session.run(None, case.feed))

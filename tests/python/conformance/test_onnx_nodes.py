@@ -22,8 +22,6 @@ def test_node(name, tmp_path):
         reasons = {f"{node['op']}: {node['reason']}" for node in json.loads(report.read_text())["declined"]}
         if not reasons:
             raise
-        if all("the device does not support float64" in reason for reason in reasons):
-            pytest.skip("the device has no float64")
         if name not in EXCEPTIONS:
             pytest.fail(f"declined: {'; '.join(sorted(reasons))}", pytrace=False)
         case.check(Session(case.model, fallback=True).run(None, case.feed))

@@ -106,7 +106,7 @@ def test_matmul_nbits_zero_points():
     packed, zeros = integers((n, blocks, block // 2), 0, 256, dtype=np.uint8), integers((n, 2), 0, 256, dtype=np.uint8)
     scales = normal((n, blocks), scale=0.05)
     y = g.op("MatMulNBits", "a", packed, scales, zeros, domain=CONTRIB, K=k, N=n, bits=4, block_size=block)
-    g.assert_matches_cpu(y, atol=1e-4)
+    g.assert_matches_cpu(y)
 
 
 def test_group_query_attention_growing_cache():

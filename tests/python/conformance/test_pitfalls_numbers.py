@@ -24,7 +24,7 @@ def test_layer_norm_f16_outliers():
     g = Graph({"x": outliers()})
     scale, bias = normal((2, 384), dtype=np.float16)
     y = g.op("LayerNormalization", "x", scale, bias)
-    g.assert_matches_cpu(y, expect=lambda x: [np.float16(standardize(x, -1) * scale + bias)], rtol=4e-3, atol=4e-3)
+    g.assert_matches_cpu(y, expect=lambda x: [np.float16(standardize(x, -1) * scale + bias)])
 
 
 def test_layer_norm_f16_decomposed():
@@ -35,9 +35,7 @@ def test_layer_norm_f16_decomposed():
     variance = g.op("ReduceMean", g.op("Pow", centred, np.float16(2)), axes=[-1])
     unit = g.op("Div", centred, g.op("Sqrt", g.op("Add", variance, np.float16(1e-4))))
     y = g.op("Add", g.op("Mul", unit, scale), bias)
-    g.assert_matches_cpu(
-        y, expect=lambda x: [np.float16(standardize(x, -1, 1e-4) * scale + bias)], rtol=4e-3, atol=4e-3
-    )
+    g.assert_matches_cpu(y, expect=lambda x: [np.float16(standardize(x, -1, 1e-4) * scale + bias)])
 
 
 def test_reduce_f16_long_rows():

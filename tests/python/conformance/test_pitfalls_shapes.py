@@ -181,7 +181,7 @@ def test_resize_interpolating_modes():
         for mode in ("linear", "cubic")
         for coordinates in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
     )
-    g.assert_matches_cpu(*outputs, atol=1e-4)
+    g.assert_matches_cpu(*outputs)
 
 
 def test_conv_transpose_1d_output_padding():

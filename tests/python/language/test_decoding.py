@@ -5,7 +5,18 @@ import onnxruntime as ort
 import pytest
 
 from decoders import Decoder
-from harness import HOST_PROVIDER, PROVIDER_ERRORS, Graph, Session, assert_close, integers, normal, on_device, reference
+from harness import (
+    FUSED,
+    HOST_PROVIDER,
+    PROVIDER_ERRORS,
+    Graph,
+    Session,
+    assert_close,
+    integers,
+    normal,
+    on_device,
+    reference,
+)
 
 CAPACITY = 160
 
@@ -47,7 +58,7 @@ class Generator:
 
 def test_a_token_costs_one_submission_and_nothing_else():
     decoder = Decoder()
-    session = Session(decoder.model())
+    session = Session(decoder.model(), FUSED)
     generator = Generator(decoder, session)
     generator.check(9)
     generator.check(1)

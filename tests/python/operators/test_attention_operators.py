@@ -10,10 +10,10 @@ from harness import (
     PROVIDER_ERRORS,
     Const,
     Graph,
-    Session,
     assert_matches_cpu,
     assert_model_matches_cpu,
     integers,
+    node_graph,
     normal,
 )
 
@@ -22,13 +22,10 @@ def i32(values):
     return np.array(values, np.int32)
 
 
-def assert_matches_onnx(op_type, *inputs, outputs=1, options=None, **attributes):
-    feed = {f"x{i}": x for i, x in enumerate(inputs) if x is not None}
-    graph = Graph(feed, opset=24)
-    names = [None if x is None else f"x{i}" for i, x in enumerate(inputs)]
-    results = graph.multi(op_type, outputs, *names, **attributes)
-    want = ReferenceEvaluator(graph.model(*results)).run(None, feed)
-    return graph.assert_matches_cpu(*results, expect=lambda **_: want, optimize=False, options=options)
+def assert_matches_onnx(op_type, *inputs, **node):
+    graph, results = node_graph(op_type, *inputs, opset=24, **node)
+    want = ReferenceEvaluator(graph.model(*results)).run(None, graph.feeds[0])
+    return graph.assert_matches_cpu(*results, expect=lambda **_: want, optimize=False)
 
 
 @pytest.mark.parametrize("mode", range(4))
@@ -196,8 +193,6 @@ def test_multi_head_attention_reads_a_shared_buffer_through_its_beams():
     ],
 )
 def test_a_place_out_of_range_is_an_error(op_type, inputs, message):
-    feed = {f"x{i}": normal(x) if isinstance(x, tuple) else x for i, x in enumerate(inputs) if x is not None}
-    graph = Graph(feed, opset=24)
-    y = graph.op(op_type, *(None if x is None else f"x{i}" for i, x in enumerate(inputs)))
+    inputs = (normal(x) if isinstance(x, tuple) else x for x in inputs)
     with pytest.raises(PROVIDER_ERRORS, match=message):
-        Session(graph.model(y), optimize=False).run(None, feed)
+        assert_matches_cpu(op_type, *inputs, opset=24, expect=[])

@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, Session, assert_matches_cpu, normal, uniform
-
-PORTABLE = {"disable_metacommands": "true"}
+from harness import CONTRIB, PORTABLE, PROVIDER_ERRORS, Const, Graph, Session, assert_matches_cpu, normal, uniform
 
 
 def filters(*shape, dtype=np.float32):
@@ -43,6 +41,7 @@ def test_conv_in_float64():
 
 @pytest.mark.parametrize(("options", "tolerance"), [({}, None), ({"precision": "fp16"}, 1e-2)])
 def test_new_image_sizes_compile_nothing(options, tolerance):
+    """With precision=fp16, the operands are rounded to float16."""
     graph = Graph(*({"x": normal(shape)} for shape in [(2, 8, 9, 6), (3, 8, 4, 11), (0, 8, 5, 5)]))
     down = graph.op("Relu", graph.op("Conv", "x", filters(16, 8, 3, 3), strides=[2, 2], auto_pad="SAME_UPPER"))
     up = graph.op("ConvTranspose", down, filters(16, 8, 4, 4), normal(8), strides=[2, 2], pads=[1] * 4)

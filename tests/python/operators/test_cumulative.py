@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal, uniform
+from harness import FUSED, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal, uniform
 
 
 def test_every_direction_and_axis():
@@ -42,7 +42,8 @@ def test_product():
 def test_position_ids_are_one_dispatch():
     graph = Graph({"ids": integers((2, 50), 0, 4)})
     mask = graph.op("Cast", graph.op("Greater", "ids", 1), to=7)
-    assert len(graph.assert_matches_cpu(graph.op("Sub", graph.op("CumSum", mask, 1), 1)).dispatches()) == 1
+    positions = graph.op("Sub", graph.op("CumSum", mask, 1), 1)
+    assert len(graph.assert_matches_cpu(positions, options=FUSED).dispatches()) == 1
 
 
 def test_scans_of_one_weight_are_folded_apart():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from harness import PROVIDER_ERRORS, Graph, Session, assert_matches_cpu, integers, normal, uniform
+from harness import PROVIDER_ERRORS, Graph, Session, assert_matches_cpu, device, integers, normal, uniform
 
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 FUNCTIONS = {
@@ -147,6 +147,9 @@ def test_float_remainder_is_exact():
 def test_pow_takes_every_type_pair(base):
     whole = {np.dtype(t).name: np.array([[0], [1], [3], [5]], t) for t in (np.uint8, np.int32, np.int64)}
     real = {np.dtype(t).name: np.array([[0.5], [1.5], [2.3], [-1], [3]], t) for t in ("f2", "f4", "f8")}
+    if not device().float64:
+        del real["float64"]
+        real = real if np.issubdtype(base, np.floating) else {}  # An integer's real power is computed in float64.
     graph = Graph({"x": np.array([1, 2, 7, 9, 49], base), **whole, **real})
 
     def expect(x, **exponents):
@@ -186,7 +189,7 @@ def test_tests_for_special_values():
 @pytest.mark.parametrize("source", [np.float32, np.float16, np.int64, np.uint8, bool])
 def test_cast(source):
     graph = Graph({"x": uniform(19, 0, 127, source) * integers(19, 0, 2, source)})
-    targets = [bool, np.int8, np.uint16, np.uint32, np.uint64, np.float16, np.float64]
+    targets = [bool, np.int8, np.uint16, np.uint32, np.uint64, np.float16, *[np.float64] * device().float64]
     outputs = [graph.op("Cast", "x", to=onnx_type(target)) for target in targets]
     graph.assert_matches_cpu(*outputs, graph.op("CastLike", "x", np.int32(0)), rtol=0, atol=0)
 
@@ -199,7 +202,8 @@ def test_cast_through_types_that_numpy_lacks(through):
 
 
 def test_bit_cast():
-    pairs = {"a": ("f4", "i4"), "b": ("i8", "f8"), "c": ("f2", "u2"), "d": ("i1", "u1"), "e": ("u2", "f2")}
+    wide = "f8" if device().float64 else "u8"
+    pairs = {"a": ("f4", "i4"), "b": ("i8", wide), "c": ("f2", "u2"), "d": ("i1", "u1"), "e": ("u2", "f2")}
     graph = Graph({name: np.abs(normal(9, scale=40)).astype(source) for name, (source, _) in pairs.items()}, opset=26)
     outputs = (graph.op("BitCast", name, to=onnx_type(target)) for name, (_, target) in pairs.items())
     graph.assert_matches_cpu(*outputs, rtol=0, atol=0)

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal
+from harness import CONTRIB, PORTABLE, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, device, integers, normal
 
-PORTABLE = {"disable_metacommands": "true"}
 TIERS = pytest.mark.parametrize(
     ("dtype", "options"),
     [(np.float32, {}), (np.float16, {}), (np.float16, PORTABLE)],
@@ -13,14 +12,11 @@ TIERS = pytest.mark.parametrize(
 )
 
 
-def kernels(session):
-    return " ".join(dispatch["kernel"] for dispatch in session.dispatches())
-
-
 @TIERS
 def test_matmul_that_fills_no_tile(dtype, options):
     session = assert_matches_cpu("MatMul", normal((37, 21), dtype), Const(normal((21, 43), dtype)), options=options)
-    assert "product.portable" in kernels(session) or (dtype == np.float16 and not options)
+    if dtype == np.float32 or options or not device().matrices:
+        assert session.kernels()[0].startswith("product.portable")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -37,11 +33,12 @@ def test_gemm_of_transposed_operands(dtype):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_long_sums_are_split(dtype):
     a, b = normal((5, 4100), dtype, scale=1 / 64), normal((4100, 9), dtype)
-    assert "split" in kernels(assert_matches_cpu("Gemm", a, Const(b), Const(normal(9, dtype))))
+    assert "split" in " ".join(assert_matches_cpu("Gemm", a, Const(b), Const(normal(9, dtype))).kernels())
 
 
 @pytest.mark.parametrize(("options", "tolerance"), [({}, None), ({"precision": "fp16"}, 1e-2)])
 def test_matmul_of_changing_sizes(options, tolerance):
+    """With precision=fp16, the operands are rounded to float16."""
     sizes = [(9, 17, 12), (20, 5, 7), (1, 30, 6)]
     graph = Graph(*({"a": normal((m, k)), "b": normal((k, n))} for m, k, n in sizes))
     graph.assert_matches_cpu(graph.op("MatMul", "a", "b"), options=options, rtol=tolerance, atol=tolerance)

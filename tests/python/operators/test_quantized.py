@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, Session, assert_matches_cpu, integers, normal, uniform
+from harness import CONTRIB, FUSED, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal, uniform
 
 INT4, UINT4 = (helper.tensor_dtype_to_np_dtype(t) for t in (TensorProto.INT4, TensorProto.UINT4))
 BYTES = [np.uint8, np.int8]
@@ -201,7 +201,7 @@ def test_weights_stay_narrow(form):
         y = graph.op("MatMulInteger", "x", w, None, zero)
     else:
         y = graph.op("MatMul", "x", graph.op("DequantizeLinear", w, uniform(128, 0, 0.002), zero))
-    assert graph.assert_matches_cpu(y).report()["memory"]["weights"] < 1.1 * w.size
+    assert graph.assert_matches_cpu(y, options=FUSED).report()["memory"]["weights"] < 1.1 * w.size
 
 
 @pytest.mark.parametrize(
@@ -213,6 +213,5 @@ def test_weights_stay_narrow(form):
     ],
 )
 def test_bad_shapes(op, inputs, attributes, message):
-    graph = Graph({f"x{i}": x for i, x in enumerate(inputs)})
     with pytest.raises(PROVIDER_ERRORS, match=message):
-        Session(graph.model(graph.op(op, *graph.feeds[0], **attributes))).run(None, graph.feeds[0])
+        assert_matches_cpu(op, *inputs, expect=[], **attributes)

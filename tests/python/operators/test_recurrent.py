@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PROVIDER_ERRORS, Graph, Session, integers, normal, reference, uniform
+from harness import CONTRIB, FUSED, PROVIDER_ERRORS, Graph, Session, integers, normal, reference, uniform
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 FEATURES = 5
@@ -95,7 +95,7 @@ def test_batch_first_layout(op):
 def test_float16_with_an_epilogue():
     graph = Graph({"x": normal((20, 3, FEATURES), np.float16)})
     y = graph.op("RNN", "x", *weights("RNN", 1, 16, np.float16), hidden_size=16)
-    session = graph.assert_matches_cpu(graph.op("Relu", y))
+    session = graph.assert_matches_cpu(graph.op("Relu", y), options=FUSED)
     assert "Relu" in session.dispatches()[-1]["ops"]
     assert session.dispatches()[-1]["kernel"].startswith("recurrence")
 

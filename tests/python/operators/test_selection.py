@@ -20,7 +20,7 @@ def test_non_zero_counts_change_without_a_compile():
 
 @pytest.mark.parametrize(
     "x",
-    [np.array([0, -0.0, np.nan, 6e-8], np.float16), np.array([[2**40, 0]]), np.ones((1, 2) * 4, bool), np.ones((2, 0))],
+    [np.array([0, -0.0, np.nan, 6e-8], np.float16), np.array([[2**40, 0]]), np.ones((1, 2) * 4, bool), normal((2, 0))],
     ids=["specials", "int64", "rank 8", "empty"],
 )
 def test_non_zero(x):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from harness import PROVIDER_ERRORS, Const, Graph, Session, assert_matches_cpu, normal
+from harness import PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, normal
 
 
 def as_complex(x):
@@ -73,9 +73,12 @@ def test_windows():
     assert graph.assert_matches_cpu(*outputs).counts()["compiles"] == 1
 
 
-def test_windows_of_other_types():
+def test_window_in_float64():
     """The CPU provider's pi has only float32's digits."""
     assert_matches_cpu("BlackmanWindow", 33, periodic=0, output_datatype=TensorProto.DOUBLE, expect=[np.blackman(33)])
+
+
+def test_window_of_integers():
     assert_matches_cpu("HannWindow", 4, output_datatype=TensorProto.INT8, expect=[np.int8([0, 0, 1, 0])])
 
 
@@ -99,7 +102,5 @@ def test_mel_weight_matrix(inputs, datatype):
     ],
 )
 def test_bad_inputs(op, inputs, message):
-    graph = Graph({f"x{i}": x for i, x in enumerate(inputs) if x is not None})
-    y = graph.op(op, *(None if x is None else f"x{i}" for i, x in enumerate(inputs)))
     with pytest.raises(PROVIDER_ERRORS, match=message):
-        Session(graph.model(y)).run(None, graph.feeds[0])
+        assert_matches_cpu(op, *inputs, expect=[])

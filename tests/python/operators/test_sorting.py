@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal
+from harness import FUSED, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal
 
 
 def stable_top(x, k, *, largest=True):
@@ -94,4 +94,4 @@ def test_unique_of_an_empty_tensor(shape, axis):
 def test_keys_and_indices_take_fused_maps():
     graph = Graph({"x": normal((3, 50))})
     indices = graph.multi("TopK", 2, graph.op("Mul", "x", graph.op("Abs", "x")), [4])[1]
-    assert len(graph.assert_matches_cpu(graph.op("Add", indices, 7)).dispatches()) == 1
+    assert len(graph.assert_matches_cpu(graph.op("Add", indices, 7), options=FUSED).dispatches()) == 1

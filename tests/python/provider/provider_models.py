@@ -1,8 +1,4 @@
-"""Small models that the tests of the provider's boundary share, and a way to run a script in a fresh process."""
-
-import os
-import subprocess
-import sys
+"""Small models that the tests of the provider's boundary share."""
 
 import numpy as np
 
@@ -30,12 +26,3 @@ def partition_sizes(session):
 
 def declined_ops(session):
     return sorted(node["op"] for node in session.report()["declined"])
-
-
-def run_python(script, *arguments, **environment):
-    """Returns the last line that the script prints, as the validation layers print too. It can import the harness."""
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
-    command = [sys.executable, "-c", script, *map(str, arguments)]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.splitlines()[-1]

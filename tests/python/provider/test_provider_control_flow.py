@@ -5,14 +5,13 @@ import pytest
 from provider_models import declined_ops, on_cpu, partition_sizes
 
 from harness import (
-    HOST_PROVIDER,
     PASSES_CAPTURES,
-    PROVIDER,
     PROVIDER_ERRORS,
     Graph,
     Session,
     assert_close,
     assert_model_matches_cpu,
+    both_providers,
     normal,
     on_device,
 )
@@ -22,7 +21,7 @@ def flagged(*flags, shape=(2, 80)):
     return Graph(*({"x": normal(shape), "flag": flag} for flag in flags))
 
 
-@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+@both_providers
 def test_if_is_one_partition_and_compiles_once_for_each_branch(provider):
     graph = flagged(True, False, True, False)
     hidden, shared = graph.op("Tanh", "x"), graph.constant(normal((80, 80), scale=0.1))
@@ -143,7 +142,7 @@ def test_if_with_a_declined_node_stays_with_the_runtime():
     assert declined_ops(session) == ["If", "Scaler"]
 
 
-@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+@both_providers
 def test_scan_body_reads_outer_values_and_constants(provider):
     graph = Graph(*({"rows": normal((n, 9)), "start": normal(9)} for n in (4, 1)))
     bias, weight = graph.op("Neg", "start"), graph.constant(normal((9, 9)))

@@ -5,17 +5,18 @@ import json
 import numpy as np
 import onnxruntime as ort
 import pytest
-from provider_models import negation, run_python
+from provider_models import negation
 
 import onnxruntime_ep_vulkan as vulkan
-from harness import HOST_PROVIDER, PROVIDER, PROVIDER_ERRORS, Session, ep_devices, normal
+from harness import PROVIDER, PROVIDER_ERRORS, Session, both_providers, ep_devices, normal
+from processes import last_line
 
 
 def usable():
     return [device for device in vulkan.devices() if device.id is not None]
 
 
-@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+@both_providers
 def test_offers_every_usable_device_in_order(provider):
     offered = [(d.device.device_id, d.ep_metadata["Description"], d.ep_metadata["uuid"]) for d in ep_devices(provider)]
     assert offered
@@ -39,7 +40,6 @@ def test_plain_ways_pick_the_first_device(way, tmp_path):
         settings.add_provider_for_devices(ep_devices()[:1], {})
     if way == "policy":
         settings.set_provider_selection_policy(ort.OrtExecutionProviderDevicePolicy.PREFER_GPU)
-        settings.add_session_config_entry("session.disable_cpu_ep_fallback", "0")
     providers = [PROVIDER] if way == "name" else None
     session = ort.InferenceSession(negation().SerializeToString(), settings, providers=providers)
     assert session.get_providers()[0] == PROVIDER
@@ -71,4 +71,4 @@ import onnxruntime as ort, onnxruntime_ep_vulkan as vulkan
 ort.register_execution_provider_library("vulkan", str(vulkan.get_library_path()))
 print([device.ep_name for device in ort.get_ep_devices() if "Vulkan" in device.ep_name])
 """
-    assert run_python(script, VK_DRIVER_FILES=str(tmp_path / "none.json")) == "[]"
+    assert last_line(script, VK_DRIVER_FILES=str(tmp_path / "none.json")) == "[]"

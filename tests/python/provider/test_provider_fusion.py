@@ -1,9 +1,11 @@
 """The `fusion` option, read from the report. `basic` is DirectML's table for compute-only devices."""
 
+import os
+
 import numpy as np
 import pytest
 
-from harness import Graph, normal, uniform
+from harness import Graph, device, normal, uniform
 
 SHAPE = (2, 4, 5, 5)
 PRODUCERS = {
@@ -30,7 +32,7 @@ def graph():
 
 def run(graph, *outputs, config=None, **options):
     """Each dispatch's operators. The runtime's optimisers are off, as they would fuse some pairs themselves."""
-    session = graph.assert_matches_cpu(*outputs, options=options, config=config, optimize=False, atol=1e-4)
+    session = graph.assert_matches_cpu(*outputs, options=options, config=config, optimize=False)
     return [dispatch["ops"] for dispatch in session.dispatches()]
 
 
@@ -67,16 +69,16 @@ def test_compute_only_device_defaults_to_basic(graph):
     y = chain(graph)
     assert run(graph, y, debug="compute_only") == BASIC_CHAIN
     assert run(graph, y, debug="compute_only", fusion="all") == [["MatMul", "Add", "Relu", "LeakyRelu"]]
-    assert run(graph, y) == [["MatMul", "Add", "Relu", "LeakyRelu"]]
+
+
+def test_any_other_device_defaults_to_all(graph):
+    if device().type == "accelerator" or "compute_only" in os.environ.get("ORT_VULKAN_MASK", ""):
+        pytest.skip("the device is compute-only")
+    assert run(graph, chain(graph)) == [["MatMul", "Add", "Relu", "LeakyRelu"]]
 
 
 def test_disable_graph_fusion_is_none(graph):
     assert run(graph, chain(graph), config={"ep.dml.disable_graph_fusion": "1"}) == UNFUSED_CHAIN
-
-
-def kernel_families(graph, output, mode):
-    session = graph.assert_matches_cpu(output, options={"fusion": mode}, optimize=False)
-    return [dispatch["kernel"].split()[0].split(".")[0] for dispatch in session.dispatches()]
 
 
 @pytest.mark.parametrize("mode", ["all", "basic", "none"])
@@ -85,7 +87,7 @@ def test_spelled_out_norm_is_recognised(mode):
     centred = g.op("Sub", "x", g.op("ReduceMean", "x", [-1]))
     spread = g.op("Sqrt", g.op("Add", g.op("ReduceMean", g.op("Pow", centred, 2.0), [-1]), 1e-5))
     y = g.op("Add", g.op("Mul", g.op("Div", centred, spread), normal(64)), normal(64))
-    assert kernel_families(g, y, mode) == ["rows"]
+    assert g.assert_matches_cpu(y, options={"fusion": mode}, optimize=False).families() == ["rows"]
 
 
 @pytest.mark.parametrize("mode", ["all", "basic", "none"])
@@ -93,4 +95,4 @@ def test_spelled_out_attention_is_recognised(mode):
     g = Graph({name: normal((1, 2, 9, 16)) for name in "qkv"} | {"mask": normal((9, 9))})
     scores = g.op("Mul", g.op("MatMul", "q", g.op("Transpose", "k", perm=[0, 1, 3, 2])), np.float32(0.25))
     y = g.op("MatMul", g.op("Softmax", g.op("Add", scores, "mask")), "v")
-    assert kernel_families(g, y, mode) == ["attention"]
+    assert g.assert_matches_cpu(y, options={"fusion": mode}, optimize=False).families() == ["attention"]

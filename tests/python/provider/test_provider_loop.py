@@ -9,7 +9,17 @@ import pytest
 from onnx import TensorProto, helper
 from provider_models import declined_ops, on_cpu, partition_sizes
 
-from harness import HOST_PROVIDER, PROVIDER, PROVIDER_ERRORS, Graph, Session, assert_close, normal, on_device, reference
+from harness import (
+    HOST_PROVIDER,
+    PROVIDER_ERRORS,
+    Graph,
+    Session,
+    assert_close,
+    both_providers,
+    normal,
+    on_device,
+    reference,
+)
 
 
 def loop_body(graph, shape, prefix=""):
@@ -97,7 +107,7 @@ def test_carried_values_that_pass_through(swapped):
     graph.assert_matches_cpu(*graph.multi("Loop", 3, "trips", True, "x", graph.op("Exp", "x"), "x", body=step))
 
 
-@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+@both_providers
 def test_an_if_a_growing_value_a_computed_condition_and_a_scan_output(provider):
     graph = Graph({"x": np.float32([1, 2])}, {"x": np.float32([40, 50])})
     weight = graph.constant([1.5, 2.0])

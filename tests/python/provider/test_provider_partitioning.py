@@ -5,7 +5,14 @@ import onnx
 import pytest
 from provider_models import declined_ops, negation, on_cpu, only_cpu, partition_sizes
 
-from harness import HOST_PROVIDER, PROVIDER, PROVIDER_ERRORS, Graph, Session, assert_model_matches_cpu, normal
+from harness import (
+    PROVIDER_ERRORS,
+    Graph,
+    Session,
+    assert_model_matches_cpu,
+    both_providers,
+    normal,
+)
 
 
 @pytest.fixture
@@ -13,7 +20,7 @@ def graph():
     return Graph({"x": normal((2, 3))}, {"x": normal((5, 3))}, {"x": normal((5, 3))})
 
 
-@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+@both_providers
 def test_diamond_through_the_cpu(graph, provider):
     top = graph.op("Neg", "x")
     bottom = graph.op("Add", graph.op("Relu", top), on_cpu(graph, top, "middle"))

@@ -7,9 +7,16 @@ import onnxruntime as ort
 import pytest
 from provider_models import negation, on_cpu
 
-from harness import HOST_PROVIDER, PROVIDER, PROVIDER_ERRORS, Graph, Session, assert_close, normal, on_device
-
-both_providers = pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+from harness import (
+    PROVIDER,
+    PROVIDER_ERRORS,
+    Graph,
+    Session,
+    assert_close,
+    both_providers,
+    normal,
+    on_device,
+)
 
 
 def perceptron(*rows):

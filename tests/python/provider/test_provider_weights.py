@@ -5,20 +5,20 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from provider_models import on_cpu, run_python
+from provider_models import on_cpu
 
-import onnxruntime_ep_vulkan as vulkan
 from harness import (
-    HOST_PROVIDER,
-    PROVIDER,
     PROVIDER_ERRORS,
     Graph,
     Session,
     assert_close,
     assert_model_matches_cpu,
+    both_providers,
+    device,
     integers,
     normal,
 )
+from processes import last_line
 
 
 def save_external(folder, weight):
@@ -56,7 +56,7 @@ def test_constant_needed_on_the_host_and_on_the_gpu(host_first):
     graph.assert_matches_cpu(*outputs, optimize=False)
 
 
-@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+@both_providers
 @pytest.mark.parametrize("optimize", [True, False])
 def test_initializer_or_input_that_is_also_an_output(provider, optimize):
     graph = Graph(*({"x": normal(300)} for _ in range(3)))
@@ -141,8 +141,8 @@ def test_no_host_copy_of_weights_stays(external, tmp_path):
     table = normal((1 << 14, 1 << 10))
     graph = Graph({"rows": [0, 5]})
     onnx.save(graph.model(graph.op("Gather", table, "rows")), tmp_path / "model.onnx", save_as_external_data=external)
-    growth, on_device = map(int, run_python(GROWTH_OF_RESIDENT_MEMORY, tmp_path / "model.onnx").split())
+    growth, on_device = map(int, last_line(GROWTH_OF_RESIDENT_MEMORY, tmp_path / "model.onnx").split())
     assert table.nbytes <= on_device < 1.1 * table.nbytes
     # Elsewhere the device's own copy may be resident memory of this process too.
-    device_copies = 0 if vulkan.devices()[0].type == "discrete" else 3
+    device_copies = 0 if device().type == "discrete" else 3
     assert growth < (device_copies + 1) * table.nbytes

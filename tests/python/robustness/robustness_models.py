@@ -1,13 +1,11 @@
 """Models and measurements that the robustness tests share."""
 
 import gc
-import os
-import subprocess
-import sys
 
 import numpy as np
 
 from harness import Graph, Session, normal
+from processes import run_script
 
 MIB = 1 << 20
 
@@ -29,9 +27,7 @@ def outer_product(then=lambda graph, value: value):
 
 
 def run_fresh(script, **variables):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **variables}
-    command = [sys.executable, "-c", f"import onnxruntime_ep_vulkan as vulkan\n{script}"]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, check=False)
+    return run_script(f"import onnxruntime_ep_vulkan as vulkan\n{script}", **variables)
 
 
 def device_memory():

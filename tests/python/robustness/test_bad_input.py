@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, Session, assert_close, integers, normal
+from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, Session, assert_close, integers, node_graph, normal
 
 
 def zeros(*shape, dtype=np.float32):
@@ -17,6 +17,8 @@ def case(op_type, *inputs, message="", **attributes):
 X = zeros(2, 3)
 IMAGE = zeros(1, 2, 4, 4)
 NBITS = {"domain": CONTRIB, "K": 32, "N": 4, "bits": 4, "block_size": 16}
+GROUPED = {"domain": CONTRIB, "outputs": 3, "num_heads": 1, "kv_num_heads": 1}
+TOKEN, CACHE = zeros(1, 1, 16), zeros(1, 1, 4, 16)
 FAR = 1 << 40
 
 CASES = [
@@ -26,7 +28,7 @@ CASES = [
     case("GatherND", X, [[1, FAR]]),
     case("ScatterElements", X, [[0, 2, 0]], zeros(1, 3)),
     case("ScatterND", X, [[-FAR]], zeros(1, 3)),
-    case("TopK", X, [4]),
+    case("TopK", X, [4], outputs=2),
     case("CumSum", X, 2),
     case("RoiAlign", IMAGE, [[0.0, 0.0, 2.0, 2.0]], [1]),
     # Shapes
@@ -61,6 +63,9 @@ CASES = [
     # Sequence lengths
     case("ReverseSequence", X, [1, 1, 3]),
     case("RNN", zeros(2, 1, 3), zeros(1, 4, 3), zeros(1, 4, 4), None, np.array([3], np.int32), hidden_size=4),
+    case("TensorScatter", CACHE, zeros(1, 1, 2, 16), [3], opset=24, message="outside the cache"),
+    case("Attention", *[CACHE] * 3, *[None] * 3, [5], opset=24, message="nonpad_kv_seqlen"),
+    case("GroupQueryAttention", *[TOKEN] * 3, CACHE, CACHE, np.int32([4]), np.int32(4), message="beyond", **GROUPED),
     # Weights and scales that are too short
     case("Conv", IMAGE, zeros(3, 1, 3, 3)),
     case("Conv", IMAGE, zeros(3, 2, 3, 3), zeros(2)),
@@ -79,16 +84,13 @@ CASES = [
 
 @pytest.mark.parametrize(("op_type", "inputs", "attributes", "message"), CASES)
 def test_error_names_the_node(op_type, inputs, attributes, message):
-    fed = {f"x{i}": x for i, x in enumerate(inputs) if not (x is None or isinstance(x, Const))}
-    graph = Graph(fed)
-    for name, value in graph.feeds[0].items():
-        graph.input(name, value.dtype, [None] * value.ndim)  # Or else the runtime would see the fault first.
-    names = (f"x{i}" if f"x{i}" in fed else x for i, x in enumerate(inputs))
-    outputs = graph.multi(op_type, 2 if op_type == "TopK" else 1, *names, name="culprit", **attributes)
-    session = Session(graph.model(*outputs), optimize=False)
+    # With fixed sizes, the runtime would see the fault first.
+    graph, outputs = node_graph(op_type, *inputs, dynamic=True, name="culprit", **attributes)
+    session = Session(graph.model(*outputs), {"debug": "guards"}, optimize=False)
     for _ in range(2):
-        with pytest.raises(PROVIDER_ERRORS, match=f"node 'culprit'.*{message}"):
+        with pytest.raises(PROVIDER_ERRORS, match=f"node 'culprit'.*{message}") as error:
             session.run(None, graph.feeds[0])
+        assert "guard was overwritten" not in str(error.value)
 
 
 def test_tensor_past_one_allocation_is_refused_and_the_session_goes_on():

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from harness import HOST_PROVIDER, PROVIDER, PROVIDER_ERRORS, Graph, Session, integers, normal
+from harness import PROVIDER_ERRORS, Graph, Session, both_providers, integers, normal
 
 
-@pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+@both_providers
 def test_every_written_tensor_is_guarded(provider):
     # So many updates need a workspace, of an int32 for each element.
     graph = Graph({"x": integers(5, 1, 9, "int8"), "at": integers(2000, 0, 5), "y": normal((3, 7))})

@@ -2,7 +2,7 @@
 
 import ctypes
 import itertools
-import platform
+import sys
 
 import numpy as np
 import pytest
@@ -29,7 +29,7 @@ def heap_bytes():
     return info.used + info.mapped
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc for the size of the heap")
+@pytest.mark.skipif(sys.platform != "linux" or not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
 def test_memory_stays_flat():
     graph = Graph()
     x = graph.input("x", np.float32, ["a", "b", "c"])

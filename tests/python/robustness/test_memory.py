@@ -7,9 +7,17 @@ import onnxruntime as ort
 import pytest
 from robustness_models import MIB, device_memory, outer_product
 
-from harness import HOST_PROVIDER, PROVIDER, PROVIDER_ERRORS, Graph, Session, assert_close, normal
-
-both_providers = pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
+from harness import (
+    FUSED,
+    HOST_PROVIDER,
+    PROVIDER,
+    PROVIDER_ERRORS,
+    Graph,
+    Session,
+    assert_close,
+    both_providers,
+    normal,
+)
 
 
 def check_run(session, rows, run_options=None):
@@ -31,7 +39,7 @@ def test_weights_count_against_the_limit():
     with pytest.raises(PROVIDER_ERRORS, match=f"{MIB} bytes are needed and {MIB // 2} are available"):
         Session(graph.model(y), {"memory_limit": 3 * MIB // 2})
     assert device_memory()["device_used"] == before
-    graph.assert_matches_cpu(y, options={"memory_limit": 4 * MIB})
+    graph.assert_matches_cpu(y, options={**FUSED, "memory_limit": 4 * MIB})
 
 
 @both_providers

@@ -4,20 +4,16 @@ import numpy as np
 import pytest
 from robustness_models import run_fresh
 
-import onnxruntime_ep_vulkan as vulkan
-from harness import Graph, integers, normal
+from harness import Graph, device, integers, normal
 
 LANES = "LP_NATIVE_VECTOR_WIDTH"
-
-
-def families(session):
-    return {dispatch["kernel"].split()[0].split(".")[0] for dispatch in session.dispatches()}
 
 
 def check_ordering():
     graph = Graph({"x": normal((2, 1500))})
     scattered = graph.op("ScatterElements", "x", integers((2, 50), 0, 20), normal((2, 50)), axis=1, reduction="max")
-    assert families(graph.assert_matches_cpu(scattered, *graph.multi("TopK", 2, "x", [5]))) >= {"sort", "scatter"}
+    session = graph.assert_matches_cpu(scattered, *graph.multi("TopK", 2, "x", [5]))
+    assert set(session.families()) >= {"sort", "scatter"}
 
 
 def check_arithmetic():
@@ -30,7 +26,7 @@ def check_arithmetic():
         graph.op("ReduceMean", "long"),
         graph.op("CumSum", graph.op("Abs", "long"), 1),
     )
-    assert families(session) >= {"attention", "product", "rows", "reduce", "scan"}
+    assert set(session.families()) >= {"attention", "product", "rows", "reduce", "scan"}
     half = Graph({"x": normal((19, 24), np.float16)})
     half.assert_matches_cpu(half.op("MatMul", "x", normal((24, 20), np.float16, scale=0.2)))
 
@@ -39,7 +35,7 @@ def check_arithmetic():
     ("masks", "lanes"),
     [
         ("minimum_limits,no_matrices,no_mapped_memory,short_submissions", 4),
-        ("minimum_limits,no_subgroups,no_float16", 8),
+        ("minimum_limits,no_subgroups,no_float16,no_float64", 8),
         ("no_matrices", 16),
     ],
 )
@@ -49,8 +45,16 @@ def test_kernel_families(masks, lanes):
     script += "; t.check_ordering()" if lanes < 16 else ""
     result = run_fresh(script, ORT_VULKAN_MASK=masks, **{LANES: str(32 * lanes)})
     assert result.returncode == 0, result.stderr
-    if "llvmpipe" in vulkan.devices()[0].name:
+    if "llvmpipe" in device().name:
         assert f"{32 * lanes} bits" in result.stdout
+
+
+def test_float64_falls_back_to_the_cpu_on_a_device_without_it():
+    graph = Graph({"x": normal(9, np.float64), "y": normal(9)})
+    outputs = graph.op("Exp", "x", name="wide"), graph.op("Exp", "y")
+    session = graph.assert_matches_cpu(*outputs, options={"debug": "no_float64"}, fallback=True)
+    declined = [(node["node"], node["reason"]) for node in session.report()["declined"]]
+    assert declined == [("wide", "the device does not support float64")]
 
 
 def test_unknown_mask_is_refused():
