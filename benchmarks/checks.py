@@ -25,8 +25,10 @@ PRECISIONS = {
 }
 
 
-def cpu_session(model: Path | bytes) -> Any:
+def cpu_session(model: Path | bytes, *, memory_pattern: bool = True) -> Any:
+    """With the memory pattern, the second run takes fresh memory as the first does, and only the third is warm."""
     settings = ort.SessionOptions()
+    settings.enable_mem_pattern = memory_pattern
     # Idle threads that spin would slow down whatever is timed next.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
     return ort.InferenceSession(

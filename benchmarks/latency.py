@@ -93,7 +93,11 @@ def _file(row: str, dtype: str) -> ModelFile:
 
 def _on_cpu(model: Path, feeds: Feeds, arguments: argparse.Namespace) -> tuple[NDArray[Any], float | None]:
     run_once = functools.partial(cpu_session(model).run, None, feeds)
-    return run_once()[0], median_ms(run_once, arguments.seconds) if "cpu" in arguments.peers else None
+    expected = run_once()[0]
+    if "cpu" not in arguments.peers:
+        return expected, None
+    run_once()  # Only the third run is warm, and a slow row is timed once.
+    return expected, median_ms(run_once, arguments.seconds)
 
 
 def _on_cuda(

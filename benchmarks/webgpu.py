@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import importlib.util
+import math
 import os
 import sys
 from collections.abc import Mapping
@@ -41,7 +42,7 @@ def available() -> bool:
 def measure_all(jobs: Mapping[str, Job], seconds: float, limit: float) -> dict[str, Result]:
     """For each job `webgpu_remark` and, if it runs and is right, `webgpu_ms`: the faster of the two ways.
 
-    As many processes as there are cores load and compile their shaders together, and are then timed in turn.
+    About as many processes as there are cores load and compile their shaders together, and are then timed in turn.
     """
 
     def start(case: tuple[str, bool]) -> PeerProcess:
@@ -50,7 +51,9 @@ def measure_all(jobs: Mapping[str, Job], seconds: float, limit: float) -> dict[s
         return PeerProcess(functools.partial(_prepare, job.model, job.feeds, job.compared, shapes), limit)
 
     cases = [(name, capture) for name in jobs for capture in (False, True)]
-    width = os.cpu_count() or 1
+    # Each group waits for its slowest load, so a few left over join the others.
+    groups = max(1, round(len(cases) / (os.cpu_count() or 1)))
+    width = max(1, math.ceil(len(cases) / groups))
     outcomes: dict[tuple[str, bool], Outcome] = {}
     for group in (cases[first : first + width] for first in range(0, len(cases), width)):
         print(f"WebGPU: {' '.join(dict.fromkeys(name for name, _ in group))}", file=sys.stderr)

@@ -25,9 +25,10 @@ def _whisper_encoder() -> Case:
 
 def _whisper_step(*, merged: bool) -> Case:
     feeds: Feeds = {"input_ids": np.array([[1000]])}
+    random = np.random.default_rng(0)  # Equal caches would hide a mix-up of keys, values or layers.
     for name in whisper.CACHES:
         length = _PAST_TOKENS if "decoder" in name else whisper.FRAMES
-        feeds[f"past_key_values.{name}"] = normal(1, whisper.HEADS, length, whisper.HEAD_SIZE)
+        feeds[f"past_key_values.{name}"] = random.standard_normal((1, whisper.HEADS, length, whisper.HEAD_SIZE), "f")
     if not merged:
         return Case(whisper.decoder(False, cached=True), feeds)
     states = normal(1, whisper.FRAMES, whisper.HEADS * whisper.HEAD_SIZE)

@@ -61,9 +61,9 @@ MODELS = {
     "ocr-turn": Published("rapidocr", "*_cls_*.onnx", lambda: {"x": normal(6, 3, 48, 192)}, rounded=True),
     "ocr-read": Published("rapidocr", "*_rec_*.onnx", lambda: {"x": normal(6, 3, 48, 320)}, rounded=True),
     "magika": Published("magika", "model.onnx", lambda: {"bytes": _integers(0, 256, 2048).astype(np.int32)}),
-    # One flipped rounding spreads through the later layers. Quantising itself makes an error of about 0.5.
+    # One flipped rounding spreads through the later layers. With random weights, a wrong text makes an error of 0.3.
     "minilm-int8": Published(
-        "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx", lambda: networks.tokens(32, 128, 30522), 0.25
+        "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx", lambda: networks.tokens(32, 128, 30522), 0.15
     ),
     "piper": Published(
         "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", _piper_feeds, durations="Ceil"

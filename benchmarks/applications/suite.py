@@ -20,6 +20,9 @@ from onnxruntime_ep_vulkan._measure import open_session
 
 Result = dict[str, Any]
 
+# The CPU provider takes over a second for these, so only its second run is timed, which must be warm.
+_TIMED_ONCE = ("maskrcnn", "upscaler", "unet", "kokoro")
+
 
 def model_files(_arguments: argparse.Namespace) -> list[ModelFile]:
     """None is the catalogue's: see `exports`."""
@@ -48,7 +51,7 @@ def run(arguments: argparse.Namespace) -> Iterator[Result]:
         result: Result = {"row": name, "weights": weights, "failures": []}
         try:
             case = _case(name, arguments.stripped)
-            expected, result["cpu_ms"] = _on_cpu(case, arguments)
+            expected, result["cpu_ms"] = _on_cpu(name, case, arguments)
             result["output"] = "x".join(map(str, expected[case.compared].shape))
             if "webgpu" in arguments.peers and not case.resident:
                 jobs[name] = webgpu.Job(case.model, case.feeds, expected, case.tolerance, case.compared)
@@ -62,22 +65,25 @@ def run(arguments: argparse.Namespace) -> Iterator[Result]:
         results[name] |= figures
 
 
-def _on_cpu(case: Case, arguments: argparse.Namespace) -> tuple[Any, float | None]:
+def _on_cpu(name: str, case: Case, arguments: argparse.Namespace) -> tuple[Any, float | None]:
     feeds = cast(case.feeds, "float32") if case.float32_model else case.feeds
-    run_once = functools.partial(cpu_session(case.float32_model or case.model).run, None, feeds)
+    session = cpu_session(case.float32_model or case.model, memory_pattern=name not in _TIMED_ONCE)
+    run_once = functools.partial(session.run, None, feeds)
     return run_once(), median_ms(run_once, arguments.seconds) if "cpu" in arguments.peers else None
 
 
 def _on_vulkan(case: Case, expected: Any, arguments: argparse.Namespace, result: Result) -> None:
-    """A wrong output fails the row, whose time then shows only in its profile."""
+    """A wrong output before or after the timed runs fails the row, whose time then shows only in its profile."""
     options = dict(arguments.option)
     session = open_session(case.model, options, cpu_fallback=True, quiet=True)
     run_once = _bound(session, case) if case.resident else functools.partial(session.run, None, case.feeds)
+    first = run_once()[case.compared]
+    result["vulkan_ms"] = median_ms(run_once, arguments.seconds)
+    last = run_once()[case.compared]
     try:
-        result["error"] = checked_error(run_once()[case.compared], expected, case.tolerance)
+        result["error"] = max(checked_error(output, expected, case.tolerance) for output in (first, last))
     except ValueError as error:
         result["failures"].append(f"{result['row']}: {error}")
-    result["vulkan_ms"] = median_ms(run_once, arguments.seconds)
     result |= profiles.profile(case.model, options, case.feeds, cpu_fallback=True)
     if not arguments.profile:
         del result["dispatches"]
