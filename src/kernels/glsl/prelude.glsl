@@ -85,7 +85,8 @@ bool enter() {
 
 int quotient(int a, int b) { return int(uint(a) / uint(b)); }
 int modulo(int a, int b) { return int(uint(a) % uint(b)); }
-int floor_quotient(int a, int b) { return a >= 0 ? quotient(a, b) : ~quotient(~a, b); }
+// A negative number is complemented before and after. A branch would keep the division from leaving a loop.
+int floor_quotient(int a, int b) { return quotient(a ^ (a >> 31), b) ^ (a >> 31); }
 int floor_modulo(int a, int b) { return a - floor_quotient(a, b) * b; }
 
 #include "memory.glsl"

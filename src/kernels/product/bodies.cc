@@ -13,9 +13,10 @@ using ir::Size;
 
 namespace {
 
-/// Past the edge, the `count` lines from `line` on repeat the last ones.
+/// Past the edge, the `count` lines from `line` on repeat the last ones. The result is visibly not negative, which
+/// makes dividing it cheaper.
 Size clamped(const Size& line, int64_t count, const Size& extent, int tile_lines) {
-  return is_multiple(extent, tile_lines) ? line : min(line / count, extent / count - 1) * count;
+  return is_multiple(extent, tile_lines) ? line : min(line / count, max(extent / count - 1, 0)) * count;
 }
 
 }  // namespace
