@@ -37,7 +37,7 @@ class ProductKernel final : public Kernel {
         on_matrices_ ? matrix_tiles(target.traits, along_depth) : portable_tiles(target.traits, byte_size(type_, 1));
     if (!ir::is_static(node_.domain())) {
       const ProductSizes large{constant_or(bodies_.batches(), 64), constant_or(bodies_.rows().extent, 1 << 17),
-                               constant_or(bodies_.columns().extent, 1 << 12), constant_or(bodies_.depth(), 1 << 12)};
+                               constant_or(bodies_.columns().extent, 1 << 12), constant_or(bodies_.depth(), 1 << 11)};
       tiles_ = few_tiles(tiles_, large, target.traits);
     }
   }

@@ -18,6 +18,8 @@ constexpr double kMergeUsPerTotal = 3.5e-6;
 constexpr int kThreadsPerUnit = 256;
 /// Outputs for each compute unit in a problem of middling size.
 constexpr int64_t kMiddlingOutputsPerUnit = 4096;
+/// From so many terms on, a middling problem is quicker split among large tiles than whole in smaller ones.
+constexpr int64_t kDeepSum = 2304;
 
 /// Shared memory for a step's operands, whichever way they lie.
 int operand_bytes(const Tile& tile) { return (tile.rows + tile.columns + 16) * (tile.depth + 8) * 2; }
@@ -148,10 +150,12 @@ std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& 
   const int64_t outputs_in_row = std::max<int64_t>(large.batches * large.columns, 1);
   middling.rows =
       std::min(ir::ceil_div(kMiddlingOutputsPerUnit * traits.compute_units, outputs_in_row).offset(), large.rows);
-  const std::set<size_t> larger{choose_tile(whole, large, traits).tile, choose_tile(whole, middling, traits).tile};
+  const bool is_deep = large.depth >= kDeepSum;
+  std::set<size_t> larger{choose_tile(whole, large, traits).tile};
+  if (!is_deep) larger.insert(choose_tile(whole, middling, traits).tile);
   std::vector<Tile> few;
   for (const size_t i : larger) {
-    if (i + 1 < tiles.size()) few.push_back(whole[i]);
+    if (i + 1 < tiles.size()) few.emplace_back(whole[i]).splits = is_deep;
   }
   Tile& smallest = few.emplace_back(tiles.back());
   smallest.splits &= large.depth > 4 * kFewestStepsInPart * smallest.depth;

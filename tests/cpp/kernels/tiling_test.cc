@@ -65,5 +65,16 @@ TEST(Tiling, VaryingSizesUseAtMostThreeTiles) {
   EXPECT_GT(few.front().rows, few.back().rows);
 }
 
+TEST(Tiling, ADeepSumOfVaryingSizeIsSplitAmongLargeTiles) {
+  gpu::Traits traits = large_gpu();
+  traits.matrix_order = gpu::MatrixOrder::kQuads;
+  const std::vector<Tile> few = few_tiles(matrix_tiles(traits, true), {1, 1 << 17, 1280, 11520}, traits);
+  ASSERT_EQ(few.size(), 2U);
+  const TileChoice middling = choose_tile(few, {1, 512, 1280, 11520}, traits);
+  EXPECT_EQ(middling.tile, 0U);
+  EXPECT_TRUE(middling.split);
+  EXPECT_FALSE(choose_tile(few, {1, 1 << 15, 1280, 11520}, traits).split);
+}
+
 }  // namespace
 }  // namespace ortvk::kernels
