@@ -1,5 +1,6 @@
 // Normalisations and softmax. They are spelled as reductions and maps, which the passes join.
 
+#include "ir/graph.h"
 #include "ops/functions.h"
 #include "ops/operator.h"
 #include "ops/statistics.h"
@@ -118,11 +119,28 @@ Size group_size(const Value& x, int64_t groups) {
   return x.extent(1).fix() / groups;
 }
 
+/// The images of [N, C, ...], if `x` is their Reshape to [N, groups, rest], with which PyTorch exports a group norm.
+std::optional<Value> grouped_images(const Value& x) {
+  const ir::Node& node = x.graph()[x.id()];
+  if (x.rank() != 3 || !node.is<ir::Map>() || node.result.op() != ir::Op::kLoad) return std::nullopt;
+  const Value images(x.graph(), node.result->id);
+  if (images.rank() < 3 || images.type() != x.type() || !same(images.extent(0), x.extent(0))) return std::nullopt;
+  const bool is_reshape =
+      same(images.count(), x.count()) &&
+      same(node.result, images.at(ir::reindex(ir::axes_over(x.shape()), x.shape(), images.shape())));
+  const Size& groups = x.extent(1);
+  const bool has_groups = groups.is_constant() && groups > 0 && is_multiple(images.extent(1), groups);
+  return is_reshape && has_groups ? std::optional(images) : std::nullopt;
+}
+
 Lowering InstanceNormalization(Attributes& attributes) {
   return [epsilon = attributes.get("epsilon", 1e-5F)](Call& call) {
     const Value x = call.input(0);
     expect_rank(x, 3, SIZE_MAX, "the input");
-    return normalize_groups(call, x, x.extent(1), 1, epsilon);
+    // With channels and positions in one axis, the passes could not follow a convolution's order in memory.
+    const Value images = grouped_images(x).value_or(x);
+    const Size size = images.id() == x.id() ? 1 : images.extent(1) / x.extent(1);
+    return reshape(normalize_groups(call, images, x.extent(1), size, epsilon, true), x.shape());
   };
 }
 

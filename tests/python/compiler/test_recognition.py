@@ -102,3 +102,30 @@ def test_channels_stay_last_between_convolutions():
     session = g.assert_matches_cpu(g.op("Flatten", pooled), options=FUSED)
     work = [dispatch for dispatch in session.dispatches() if dispatch["kernel"] != "reduce parts"]
     assert [dispatch["ops"][0] for dispatch in work] == ["Conv", "MaxPool", "Conv", "Conv", "GlobalAveragePool"]
+
+
+def exported_group_norm(g, x, groups):
+    grouped = g.op("InstanceNormalization", g.op("Reshape", x, [0, groups, -1]), normal(groups), normal(groups))
+    return g.op("Reshape", grouped, g.op("Shape", x))
+
+
+def test_exported_group_norm_stays_channels_last():
+    g = Graph({"x": normal((2, 8, 5, 6))}, {"x": normal((3, 8, 7, 4))})
+    y = g.op("Relu", exported_group_norm(g, g.op("Conv", "x", normal((24, 8, 1, 1))), 4))
+    session = g.assert_matches_cpu(g.op("Conv", y, normal((8, 24, 3, 3), scale=0.1), pads=[1] * 4), options=FUSED)
+    assert session.families()[:5] == ["product", "reduce", "reduce", "map", "product"]
+    assert session.counts()["compiles"] == 1
+
+
+@pytest.mark.parametrize(
+    ("shapes", "groups"),
+    [([(2, 6, 5), (1, 6, 8)], 3), ([(2, 6, 3, 2, 2)], 1), ([(2, 6, 4, 3)], 4), ([(2, 4, 3, 3), (2, 6, 3, 3)], 2)],
+)
+def test_exported_group_norm_whether_or_not_groups_are_whole_channels(shapes, groups):
+    g = Graph(*({"x": normal(shape, mean=3)} for shape in shapes))
+    g.assert_matches_cpu(exported_group_norm(g, "x", groups), optimize=False)
+
+
+def test_instance_norm_of_a_transpose_is_no_group_norm():
+    g = Graph({"x": normal((2, 8, 4))})
+    g.assert_matches_cpu(g.op("InstanceNormalization", g.op("Transpose", "x", perm=[0, 2, 1]), normal(4), normal(4)))
