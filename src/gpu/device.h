@@ -74,7 +74,7 @@ class Device {
   /// Lets queued work finish and release what it holds, if it can. Failures are left for the work's owner to hear of.
   void drain() noexcept;
 
-  /// Returns the spare, empty blocks to the driver.
+  /// Returns the spare, empty blocks and the idle command buffers to the driver.
   void trim();
   /// From now on `trim` does nothing, and spare blocks go back only when there are too many or memory is short.
   void keep_blocks() { keeps_blocks_ = true; }

@@ -46,8 +46,8 @@ std::vector<Tile> portable_tiles(const gpu::Traits& traits, int64_t element_byte
 std::vector<Tile> matrix_tiles(const gpu::Traits& traits, bool along_depth);
 
 /// For sizes that vary from run to run: one tile each for large, middling and small problems, so that a few runs meet
-/// all the pipelines. For a deep sum the middling one is the large one, split. `large` has the fixed sizes, and any
-/// large number for the others.
+/// all the pipelines. For a deep sum the middling one is the large one, split. `large` has the fixed sizes, and a
+/// large number for the others. A depth that varies should stay short of a deep sum's, as it may be small too.
 std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& large, const gpu::Traits& traits);
 
 /// The choice with the least estimated time.
