@@ -1,11 +1,12 @@
 """Sessions that cannot move to the CPU unnoticed, their latency, and their profile."""
 
+import contextlib
 import dataclasses
 import json
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -86,10 +87,16 @@ def _time_calls(run: Callable[[], object], seconds: float, min_runs: int) -> lis
     return times
 
 
+@contextlib.contextmanager
+def report_file(options: Mapping[str, str]) -> Iterator[Path]:
+    """The one that the options name, or else a temporary one. Close its session before leaving."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(options.get("report_path") or Path(folder, "report.json")).expanduser()
+
+
 def warm_reports(model: Path, options: Mapping[str, str], feeds: Feeds, *, cpu_fallback: bool) -> tuple[Report, Report]:
     """The reports before and after a warm run, from a quiet session of its own because timestamps slow a run down."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(options.get("report_path") or Path(folder, "report.json")).expanduser()
+    with report_file(options) as path:
         session = open_session(model, {**options, "report_path": str(path)}, cpu_fallback=cpu_fallback, quiet=True)
         reports: list[Report] = []
         for _ in range(_WARM_UP_RUNS + 1):

@@ -3,14 +3,12 @@
 import argparse
 import collections
 import json
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._measure import Report, dispatches, open_session
+from .._measure import Report, dispatches, open_session, report_file
 from .._tables import abridged, table
 from .model_arguments import (
     add_model_arguments,
@@ -32,8 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     require_model(arguments)
     given, options = load_arrays(arguments.inputs), dict(arguments.option)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(options.get("report_path") or Path(folder, "report.json")).expanduser()
+    with report_file(options) as path:
         session = open_session(arguments.model, {**options, "report_path": str(path)}, cpu_fallback=True, quiet=True)
         feeds = make_feeds(session.get_inputs(), dict(arguments.shape), given)
         reports = []
