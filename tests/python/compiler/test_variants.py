@@ -96,7 +96,7 @@ def test_direct_convolution_of_any_size(quads, channels, groups):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_deep_convolution_of_any_size_is_split_among_large_tiles(quads, dtype):
+def test_the_large_tile_can_split_a_deep_convolution_of_any_size(quads, dtype):
     graph = Graph(*({"x": normal((1, 256, h, 5), dtype)} for h in (3, 4)))
     y = graph.op("Conv", graph.op("Sin", "x"), normal((128, 256, 3, 3), dtype, scale=0.02), pads=[1] * 4)
     session = graph.assert_matches_cpu(y, options={"debug": f"{quads},guards,variant=1"})
