@@ -11,8 +11,7 @@ option(ORTVK_FETCH "Fetch the dependencies from conda-forge if the system lacks 
 option(ORTVK_TESTS "Build the C++ unit tests" OFF)
 option(ORTVK_BUNDLE_LIBSTDCXX "Bundle the compiler's libstdc++, for systems with an older one" OFF)
 set(ORTVK_PREFIX "" CACHE PATH "A conda-forge prefix that has the dependencies")
-set(ORTVK_PRECOMPILED_HEADERS "" CACHE STRING "Headers to precompile for every source file")
-mark_as_advanced(ORTVK_TESTS ORTVK_BUNDLE_LIBSTDCXX ORTVK_PREFIX ORTVK_PRECOMPILED_HEADERS)
+mark_as_advanced(ORTVK_TESTS ORTVK_BUNDLE_LIBSTDCXX ORTVK_PREFIX)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
@@ -52,6 +51,11 @@ add_custom_command(
   COMMENT "Embedding the shaders"
   VERBATIM)
 
+# Much of a compile goes into reading these.
+set(standard_headers
+    <algorithm> <array> <filesystem> <functional> <map> <memory> <mutex> <numeric> <optional> <ranges> <set> <span>
+    <sstream> <string> <unordered_map> <variant> <vector>)
+
 # One static library a room, from the bottom up. Each links the one below it.
 set(rooms ir gpu kernels passes ops runtime provider)
 set(device_list_source ${PROJECT_SOURCE_DIR}/src/provider/device_list_export.cc)
@@ -64,9 +68,9 @@ foreach(room IN LISTS rooms)
   endif()
   add_library(ortvk_${room} STATIC ${sources})
   target_link_libraries(ortvk_${room} PUBLIC ${below})
-  if(ORTVK_PRECOMPILED_HEADERS AND room STREQUAL "ir")
-    target_precompile_headers(ortvk_ir PRIVATE ${ORTVK_PRECOMPILED_HEADERS})
-  elseif(ORTVK_PRECOMPILED_HEADERS)
+  if(room STREQUAL "ir")
+    target_precompile_headers(ortvk_ir PRIVATE ${standard_headers})
+  else()
     target_precompile_headers(ortvk_${room} REUSE_FROM ortvk_ir)
   endif()
   set(below ortvk_${room})

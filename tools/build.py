@@ -20,7 +20,8 @@ LAUNCHER = shutil.which("ccache") or ""
 
 def tool_environment() -> dict[str, str]:
     """The environment of a build: the pinned tools, and paths that ccache finds alike in every checkout."""
-    return {"CCACHE_BASEDIR": str(ROOT), **os.environ, "PATH": f"{VENV / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    ccache = {"CCACHE_BASEDIR": str(ROOT), "CCACHE_SLOPPINESS": "pch_defines,time_macros"}
+    return {**ccache, **os.environ, "PATH": f"{VENV / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 
 
 def local_prefix() -> Path:

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,8 @@ from tools.project import BUILD, CORES, HOME, ROOT, SETTINGS, VENV, log
 
 PASSED = HOME / "clang-tidy"
 INCLUDE = re.compile(r'^\s*#\s*include "([^"]+)"', re.MULTILINE)
+# GCC's precompiled header, which clang cannot read.
+PRECOMPILED_HEADER = re.compile(r' -include ("[^"]*|\S*)cmake_pch\.hxx"?')
 
 
 def check(files: list[Path]) -> bool:
@@ -29,9 +32,10 @@ def check(files: list[Path]) -> bool:
     PASSED.mkdir(exist_ok=True)
 
     def check_one(file: Path) -> bool:
-        result = subprocess.run(
-            [VENV / "bin" / "clang-tidy", "--quiet", "-p", BUILD, file], capture_output=True, text=True
-        )
+        command = shlex.split(PRECOMPILED_HEADER.sub("", commands[file]))
+        # Of the compiler, its flags, and "-o OBJECT -c SOURCE", clang-tidy takes the flags.
+        tidy = [VENV / "bin" / "clang-tidy", "--quiet", file, "--", *command[1:-4]]
+        result = subprocess.run(tidy, cwd=BUILD, capture_output=True, text=True)
         if result.returncode == 0:
             stamps[file].touch()
         else:

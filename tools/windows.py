@@ -5,12 +5,6 @@ from tools.project import LOCAL, ROOT, log, once, run
 
 FOLDER = LOCAL / "windows"
 
-# Most of an unoptimised compile goes into reading these.
-PRECOMPILED = (
-    "algorithm array filesystem functional map memory mutex numeric optional ranges set span sstream string "
-    "unordered_map variant vector"
-)
-
 
 def cross_compile(cmake_arguments: list[str]) -> None:
     """Without a glslang for Windows, only the small library that lists the devices is linked."""
@@ -24,7 +18,6 @@ def cross_compile(cmake_arguments: list[str]) -> None:
         f"-DCMAKE_CXX_COMPILER_LAUNCHER={build.LAUNCHER}",
         "-DCMAKE_BUILD_TYPE=Unoptimised",
         f"-DORTVK_PREFIX={build.local_prefix()}",
-        f"-DORTVK_PRECOMPILED_HEADERS={';'.join(f'<{header}>' for header in PRECOMPILED.split())}",
         *cmake_arguments,
     ]
 
