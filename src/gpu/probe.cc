@@ -155,7 +155,10 @@ void read_properties(const InstanceApi& api, VkPhysicalDevice device, const Feat
         cat(hex(pci.pciDomain, 4), ':', hex(pci.pciBus, 2), ':', hex(pci.pciDevice, 2), '.', hex(pci.pciFunction, 1));
   }
   s.keeps_float_specials = all(v12.shaderSignedZeroInfNanPreserveFloat32);
-  s.rounds_half_to_even = all(v12.shaderRoundingModeRTEFloat16);
+  s.keeps_double_specials = all(v12.shaderSignedZeroInfNanPreserveFloat64);
+  s.controls_halves = all(v12.shaderRoundingModeRTEFloat16, v12.shaderDenormPreserveFloat16,
+                          v12.shaderSignedZeroInfNanPreserveFloat16) &&
+                      v12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
   s.fast_mixed_dot_product = all(dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated);
 
   const VkSubgroupFeatureFlags operations = v11.subgroupSupportedOperations;

@@ -100,29 +100,35 @@ Ticket Queue::fill(const Slice& to, uint32_t word) {
   return pending->ticket();
 }
 
-Ticket Queue::replay(std::shared_ptr<Recording> recording, std::vector<std::shared_ptr<Buffer>> touched,
-                     std::shared_ptr<void> keep_alive) {
+Ticket Queue::replay(const std::shared_ptr<Recording>& recording, const std::vector<std::shared_ptr<Buffer>>& touched,
+                     const std::shared_ptr<void>& keep_alive, void (*between)()) {
   if (recording == nullptr || &recording->state().pool->context() != context_.get()) {
     fail("A replay has no recording of this device.");
   }
   Recording::State& state = recording->state();
   const double limit = context_->adapter.traits.flops_per_submission;
-  const Timeline::Pending pending(*timeline_);
+  Ticket ticket = 0;
   for (const Recording::State::Part& piece : state.parts) {
-    if (piece.flops > 0 && pending->flops() > 0 && pending->flops() + piece.flops > limit) pending.submit();
-    if (&piece != &state.parts.back()) {
-      // Each batch holds all that it uses, in case a later one cannot be submitted.
+    const bool is_last = &piece == &state.parts.back();
+    const Ticket previous = ticket;
+    {
+      const Timeline::Pending pending(*timeline_);
+      if (piece.flops > 0 && pending->flops() > 0 && pending->flops() + piece.flops > limit) pending.submit();
+      // Each batch holds all that it uses, in case a later one is never submitted.
       for (const std::shared_ptr<Buffer>& buffer : touched) pending->touch(buffer);
       pending->keep(keep_alive);
+      pending->keep(recording);
+      pending->run(piece.commands.get(), piece.flops);
+      ticket = pending->ticket();
+      if (is_last) break;
+      pending.submit();
     }
-    pending->keep(recording);
-    pending->run(piece.commands.get(), piece.flops);
+    if (between == nullptr) continue;
+    wait(previous, false);
+    between();
   }
   state.replayed = true;
-  for (std::shared_ptr<Buffer>& buffer : touched) pending->touch(std::move(buffer));
-  pending->keep(std::move(keep_alive));
-  pending->keep(std::move(recording));
-  return pending->ticket();
+  return state.parts.empty() ? latest() : ticket;
 }
 
 void Queue::download(std::span<const Download> downloads, bool spin) {

@@ -45,8 +45,10 @@ class Queue {
 
   /// Every buffer that the shaders reach must be in `touched` or be owned by `keep_alive`. One that may be uploaded to
   /// before the replay has finished must be in `touched`, or else the upload could overtake the replay.
-  Ticket replay(std::shared_ptr<Recording> recording, std::vector<std::shared_ptr<Buffer>> touched,
-                std::shared_ptr<void> keep_alive = {});
+  ///
+  /// Long work stays one submission ahead of the device, and calls `between` after each, which may throw to end it.
+  Ticket replay(const std::shared_ptr<Recording>& recording, const std::vector<std::shared_ptr<Buffer>>& touched,
+                const std::shared_ptr<void>& keep_alive = {}, void (*between)() = nullptr);
 
   /// Adds the copies, submits, and waits for them and for all earlier work.
   void download(std::span<const Download> downloads, bool spin);

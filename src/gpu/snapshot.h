@@ -47,7 +47,8 @@ struct Snapshot {
   bool float16 = false;
   bool float64 = false;
   bool keeps_float_specials = false;
-  bool rounds_half_to_even = false;
+  bool keeps_double_specials = false;
+  bool controls_halves = false;  ///< Rounding to even, subnormals and specials on 16 bits, apart from those on 32.
   bool memory_model = false;
   bool fast_mixed_dot_product = false;  ///< Packed signed by unsigned 8-bit products, which AMD has from RDNA3 on.
 

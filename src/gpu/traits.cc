@@ -31,6 +31,7 @@ void drop_subgroups(Traits& traits) {
 
 void drop_float16(Traits& traits) {
   traits.float16 = false;
+  traits.converts_halves = false;
   traits.subgroup_float16 = false;
   drop_matrices(traits);
 }
@@ -56,11 +57,18 @@ struct Mask {
 };
 
 constexpr std::array kMasks{
-    Mask{"no_matrices", drop_matrices},    Mask{"no_subgroups", drop_subgroups},
-    Mask{"no_float16", drop_float16},      Mask{"no_float64", [](Traits& traits) { traits.float64 = false; }},
-    Mask{"minimum_limits", lower_limits},  Mask{"compute_only", fuse_basic},
-    Mask{"no_mapped_memory", hide_memory}, Mask{"no_matrix_order", forget_matrix_order},
-    Mask{"emulated_quads", emulate_quads}, Mask{"short_submissions", shorten_submissions},
+    Mask{"no_matrices", drop_matrices},
+    Mask{"no_subgroups", drop_subgroups},
+    Mask{"no_float16", drop_float16},
+    Mask{"no_float64", [](Traits& traits) { traits.float64 = false; }},
+    Mask{"minimum_limits", lower_limits},
+    Mask{"compute_only", fuse_basic},
+    Mask{"no_mapped_memory", hide_memory},
+    Mask{"no_matrix_order", forget_matrix_order},
+    Mask{"emulated_quads", emulate_quads},
+    Mask{"short_submissions", shorten_submissions},
+    Mask{"wide_offsets", [](Traits& traits) { traits.wide_offsets = true; }},
+    Mask{"no_fma", [](Traits& traits) { traits.fuses_multiply_add = false; }},
 };
 
 bool amd_driver_before_rdna3(const Snapshot& s) {
@@ -138,7 +146,10 @@ Traits traits_of(const Snapshot& snapshot) {
   traits.int8 = snapshot.int8;
   traits.int16 = snapshot.int16;
   traits.keeps_float_specials = snapshot.keeps_float_specials;
-  traits.rounds_half_to_even = snapshot.rounds_half_to_even;
+  traits.keeps_double_specials = snapshot.keeps_double_specials;
+  traits.converts_halves = snapshot.float16 && snapshot.controls_halves;
+  // Mesa splits it on lavapipe and on AMD's older GPUs, and other drivers have not been tried.
+  traits.fuses_multiply_add = snapshot.vendor_id == kVendorNvidia;
 
   if (traits.subgroup_size != 0 && traits.float16 && snapshot.memory_model) {
     traits.matrix = matrix_shape(snapshot);
@@ -150,6 +161,7 @@ Traits traits_of(const Snapshot& snapshot) {
   traits.mappable_memory = snapshot.mappable_bytes > 0 && snapshot.mappable_bytes >= snapshot.memory_bytes;
   // A block gives up to one alignment for aligning its address.
   traits.max_allocation = std::max<int64_t>(snapshot.max_allocation / Buffer::kAlignment - 1, 0) * Buffer::kAlignment;
+  traits.wide_offsets = traits.max_allocation > int64_t{1} << 32U;
 
   traits.flops_per_submission = flops_per_unit(snapshot) * traits.compute_units;
   if (snapshot.type == DeviceType::kSoftware) traits.timeout_seconds = 3600;

@@ -44,8 +44,11 @@ struct Traits {
   bool subgroup_float16 = false;  ///< Subgroup operations take float16 values and vectors.
   bool int8 = false;
   bool int16 = false;
-  bool keeps_float_specials = false;  ///< A shader may ask for SignedZeroInfNanPreserve on 32 bits.
-  bool rounds_half_to_even = false;   ///< A shader may ask for RoundingModeRTE on 16 bits.
+  bool keeps_float_specials = false;   ///< A shader may ask for SignedZeroInfNanPreserve on 32 bits.
+  bool keeps_double_specials = false;  ///< The same on 64 bits.
+  /// A shader without float64 may ask that float16 rounds to even, and keeps subnormals, infinities and NaN.
+  bool converts_halves = false;
+  bool fuses_multiply_add = false;  ///< `fma` is known to round once.
 
   std::optional<MatrixShape> matrix;  ///< KHR, subgroup scope, f16 x f16 + f32. Needs the Vulkan memory model.
   MatrixOrder matrix_order = MatrixOrder::kUnknown;
@@ -54,6 +57,7 @@ struct Traits {
   bool unified_memory = false;       ///< The device works in the host's own memory.
   bool mappable_memory = false;      ///< The host can write to all of the device's memory.
   int64_t max_allocation = 1 << 30;  ///< Bytes in one buffer.
+  bool wide_offsets = false;         ///< An offset within a buffer may need more than 32 bits.
 
   bool unrolls_loops = true;  ///< False for software drivers, where unrolled shaders take seconds to compile.
 

@@ -65,13 +65,17 @@ std::optional<Size> uniform_maximum(const Atom& atom) {
 }
 
 std::optional<Size> uniform_bound(const Size& size, bool upper) {
-  Size bound = size.offset();
+  std::vector<Term> uniform;
+  std::vector<Size> parts;
   for (const Term& term : size.terms()) {
-    const bool varies = !to_size(term).dependence().uniform();
+    if (std::ranges::all_of(term.factors, [](const AtomPtr& factor) { return factor->dependence.uniform(); })) {
+      uniform.push_back(term);
+      continue;
+    }
     const bool largest = upper == (term.coefficient > 0);
     Size product = term.coefficient;
     for (const AtomPtr& factor : term.factors) {
-      if (varies && factor->interval.low < 0) return std::nullopt;
+      if (factor->interval.low < 0) return std::nullopt;
       if (factor->dependence.uniform()) {
         product *= to_size(factor);
         continue;
@@ -80,9 +84,9 @@ std::optional<Size> uniform_bound(const Size& size, bool upper) {
       if (!extreme) return std::nullopt;
       product *= *extreme;
     }
-    bound += product;
+    parts.push_back(product);
   }
-  return bound;
+  return Size(size.offset(), std::move(uniform)) + sum(parts);
 }
 
 }  // namespace

@@ -7,8 +7,14 @@
 
 namespace ortvk::ir {
 
-/// The 4-bit types pack two elements into a byte, low half first.
-enum class DType : uint8_t { kBool, kI4, kU4, kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64, kF16, kBF16, kF32, kF64 };
+/// The 4-bit types pack two elements into a byte, low half first. An expression sees an 8-bit float as its byte.
+// clang-format off
+enum class DType : uint8_t {
+  kBool, kI4, kU4, kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64,
+  kF8E4M3FN, kF8E4M3FNUZ, kF8E5M2, kF8E5M2FNUZ, kF8E8M0,
+  kF16, kBF16, kF32, kF64,
+};
+// clang-format on
 inline constexpr int kDTypeCount = static_cast<int>(DType::kF64) + 1;
 
 int bits(DType type);
@@ -16,13 +22,17 @@ int64_t byte_size(DType type, int64_t elements);
 std::string to_string(DType type);
 
 constexpr bool is_float(DType type) { return type >= DType::kF16; }
-constexpr bool is_integer(DType type) { return type != DType::kBool && !is_float(type); }
+constexpr bool is_float8(DType type) { return type >= DType::kF8E4M3FN && !is_float(type); }
+constexpr bool is_integer(DType type) { return type != DType::kBool && type <= DType::kU64; }
 constexpr bool is_signed_integer(DType type) {
   return type == DType::kI4 || type == DType::kI8 || type == DType::kI16 || type == DType::kI32 || type == DType::kI64;
 }
 
-/// The type in which values of a storage type are computed: float32 for the 16-bit floats, else the type itself.
-constexpr DType arithmetic_type(DType type) { return type == DType::kF16 || type == DType::kBF16 ? DType::kF32 : type; }
+/// The type in which values of a storage type are computed.
+constexpr DType arithmetic_type(DType type) {
+  if (is_float8(type)) return DType::kU8;
+  return type == DType::kF16 || type == DType::kBF16 ? DType::kF32 : type;
+}
 
 class TypeSet {
  public:

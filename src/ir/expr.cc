@@ -62,7 +62,8 @@ std::optional<Expr> fold_power(const Expr& x, const Expr& exponent) {
   if (exponent.is(1)) return x;
   if (exponent.is(2)) return x * x;
   if (exponent.is(3)) return x * x * x;
-  if (exponent.is(0.5)) return sqrt(x);
+  // Unlike the root, the power of minus infinity is infinite, and that of -0 has no sign.
+  if (exponent.is(0.5)) return abs(select(is_inf(x), x, sqrt(x)));
   return std::nullopt;
 }
 
@@ -181,6 +182,7 @@ Expr equals(const Size& a, const Size& b) {
 Expr within(const Size& index, const Size& extent) { return below(-1, index) & below(index, extent); }
 
 Expr cast(const Expr& x, DType to) {
+  if (is_float8(to)) to = DType::kU8;
   if (is_constant(x)) return constant(to, convert(x->constant, x.type(), to));
   if (x.type() == to || (x.op() == Op::kCast && x->target == to)) return x;
   if (to == DType::kI64 && x.op() == Op::kCast && x.type() == DType::kI32 && x.operand(0).op() == Op::kSize) {

@@ -58,6 +58,7 @@ class Graph {
   struct Inverse {
     ValueId source = 0;
     ValueId rebuilt = 0;
+    bool exact = true;  ///< False if the packed copy is rounded, so that `source` must be kept somewhere after all.
   };
 
   /// References to nodes stay valid.

@@ -7,7 +7,8 @@
 
 namespace ortvk::ir {
 
-/// The operands of a product or an attention, which each tile loads anew. Other primitives have none.
+/// The operands of a product or an attention, which each tile loads anew. They come first among the node's expressions.
+/// Other primitives have none.
 std::vector<Expr> matrix_operands(const Primitive& op);
 
 /// Whether those operands may be rounded to float16.

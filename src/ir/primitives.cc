@@ -13,7 +13,8 @@ Expr identity_of(Reduction reduction, DType type) {
 Expr combine(Reduction reduction, const Expr& a, const Expr& b) {
   if (reduction == Reduction::kMax) return maximum(a, b);
   if (reduction == Reduction::kMin) return minimum(a, b);
-  return reduction == Reduction::kSum ? a + b : a * b;
+  if (reduction == Reduction::kProduct) return a * b;
+  return binary_op(is_float(a.type()) ? Op::kAccumulate : Op::kAdd, a, b);
 }
 
 ProductAxes axes_of(const Product& product, const Shape& shape) {

@@ -54,7 +54,15 @@ struct Product {
   Shape extents;
   Expr a;
   Expr b;
-  bool half = false;  ///< Whether the operands may be rounded to float16.
+  bool half = false;            ///< Whether the operands may be rounded to float16.
+  bool full_precision = false;  ///< Whether `precision=fp16` leaves it alone, since the model has no product here.
+};
+
+/// Which queries of an attention give zeros in place of NaN.
+enum class ZeroRows : uint8_t {
+  kNone,
+  kMasked,  ///< Those whose scores are all minus infinity.
+  kNaN,     ///< All whose weights are NaN.
 };
 
 /// Local 0 is `softmax(score(query . key)) . value`. The node's shape is [batch..., queries, value features]; axis
@@ -65,9 +73,9 @@ struct Attention {
   Expr query;
   Expr key;
   Expr value;
-  Expr score;                  ///< Scales and masks local 0, the dot product of a query and a key.
-  bool zero_nan_rows = false;  ///< Whether a query whose weights are NaN, as when all is masked, gives zeros.
-  bool half = false;           ///< As for `Product`.
+  Expr score;  ///< Scales and masks local 0, the dot product of a query and a key.
+  ZeroRows zero_rows = ZeroRows::kNone;
+  bool half = false;  ///< As for `Product`.
   /// Both or neither: a query sees the keys in [first_key, end_key), and no key past the last query's end is read.
   /// They lie in [0, keys], and never fall from one query to the next.
   Expr first_key;

@@ -1,5 +1,6 @@
 #include "ir/rewrite.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ir/error.h"
@@ -69,17 +70,22 @@ class Rewriter {
 
   Size rewrite(const Size& size) {
     if (!affects(size.dependence())) return size;
-    Size sum = size.offset();
+    std::vector<Term> unaffected;
+    std::vector<Size> parts;
     for (const Term& term : size.terms()) {
+      if (std::ranges::none_of(term.factors, [&](const AtomPtr& atom) { return affects(atom->dependence); })) {
+        unaffected.push_back(term);
+        continue;
+      }
       Size product = term.coefficient;
       for (const AtomPtr& atom : term.factors) {
         auto known = atoms_.find(atom->hash);
         if (known == atoms_.end()) known = atoms_.emplace(atom->hash, rewrite(atom)).first;
         product *= known->second;
       }
-      sum += product;
+      parts.push_back(product);
     }
-    return sum;
+    return Size(size.offset(), std::move(unaffected)) + sum(parts);
   }
 
   Size rewrite(const AtomPtr& atom) {

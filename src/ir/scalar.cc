@@ -92,7 +92,8 @@ double apply_real(Op op, double a, double b) {
     case Op::kCeil: return std::ceil(a);
     case Op::kRoundEven: return std::nearbyint(a);
     case Op::kTrunc: return std::trunc(a);
-    case Op::kAdd: return a + b;
+    case Op::kAdd:
+    case Op::kAccumulate: return a + b;
     case Op::kSubtract: return a - b;
     case Op::kMultiply: return a * b;
     case Op::kMin: return a < b || std::isnan(a) ? a : b;
@@ -167,12 +168,12 @@ uint64_t apply_integer(Op op, DType type, int64_t a, int64_t b) {
 
 const char* name_of(Op op) {
   static constexpr std::array kNames{
-      "constant", "size",      "nonnegative", "is_zero",     "load",     "local",      "require",    "cast",
-      "bitcast",  "negate",    "not",         "abs",         "floor",    "ceil",       "round_even", "trunc",
-      "is_nan",   "is_inf",    "add",         "subtract",    "multiply", "min",        "max",        "and",
-      "or",       "xor",       "shift_left",  "shift_right", "less",     "less_equal", "equal",      "select",
-      "divide",   "remainder", "reciprocal",  "sqrt",        "rsqrt",    "pow",        "exp",        "expm1",
-      "log",      "log1p",     "sin",         "cos",         "atan",     "tanh",       "erf"};
+      "constant", "size",   "nonnegative", "is_zero",    "load",        "local",    "require",    "cast",
+      "bitcast",  "negate", "not",         "abs",        "floor",       "ceil",     "round_even", "trunc",
+      "is_nan",   "is_inf", "add",         "accumulate", "subtract",    "multiply", "min",        "max",
+      "and",      "or",     "xor",         "shift_left", "shift_right", "less",     "less_equal", "equal",
+      "select",   "divide", "remainder",   "reciprocal", "sqrt",        "rsqrt",    "pow",        "exp",
+      "expm1",    "log",    "log1p",       "sin",        "cos",         "atan",     "tanh",       "erf"};
   static_assert(kNames.size() == static_cast<size_t>(Op::kErf) + 1);
   return kNames.at(static_cast<size_t>(op));
 }

@@ -17,7 +17,8 @@ enum class Op : uint8_t {
   // Conversions. kCast to a 16-bit float rounds to that type, and its result is float32.
   kCast, kBitcast,
   kNegate, kNot, kAbs, kFloor, kCeil, kRoundEven, kTrunc, kIsNaN, kIsInf,
-  kAdd, kSubtract, kMultiply, kMin, kMax, kAnd, kOr, kXor, kShiftLeft, kShiftRight,
+  // Each operation on floats rounds as written, but kAccumulate, a sum's addition, may fuse with a product or move.
+  kAdd, kAccumulate, kSubtract, kMultiply, kMin, kMax, kAnd, kOr, kXor, kShiftLeft, kShiftRight,
   kLess, kLessEqual, kEqual, kSelect,
   // From here on, operations cost several instructions.
   kDivide, kRemainder, kReciprocal, kSqrt, kRsqrt, kPow, kExp, kExpm1, kLog, kLog1p, kSin, kCos, kAtan, kTanh, kErf,

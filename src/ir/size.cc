@@ -51,7 +51,7 @@ int64_t floor_divide(int64_t a, int64_t b) {
 }
 
 Size::Size(int64_t offset, std::vector<Term> terms) : offset_(offset) {
-  std::sort(terms.begin(), terms.end(), precedes);
+  if (!std::ranges::is_sorted(terms, precedes)) std::ranges::sort(terms, precedes);
   Polynomial polynomial;
   for (Term& term : terms) {
     if (term.factors.empty()) {
@@ -100,9 +100,20 @@ Size operator+(const Size& a, const Size& b) {
     sum.offset_ = checked_add(a.offset_, b.offset_);
     return sum;
   }
-  std::vector<Term> terms = a.polynomial_->terms;
-  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
+  std::vector<Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  std::ranges::merge(a.terms(), b.terms(), std::back_inserter(terms), precedes);
   return {checked_add(a.offset_, b.offset_), std::move(terms)};
+}
+
+Size sum(std::span<const Size> parts) {
+  int64_t offset = 0;
+  std::vector<Term> terms;
+  for (const Size& part : parts) {
+    offset = checked_add(offset, part.offset());
+    terms.insert(terms.end(), part.terms().begin(), part.terms().end());
+  }
+  return {offset, std::move(terms)};
 }
 
 Size operator*(const Size& a, const Size& b) {
@@ -158,24 +169,23 @@ const Atom* sole_atom(const Size& size) {
 }
 
 Separation separate(const Size& size) {
-  Separation parts{size.offset(), {}};
+  std::vector<Term> uniform;
+  std::vector<std::pair<std::vector<Term>, Term>> groups;
   for (const Term& term : size.terms()) {
     Term factor{term.coefficient, {}};
     Term rest{1, {}};
     for (const AtomPtr& atom : term.factors) (atom->dependence.uniform() ? factor : rest).factors.push_back(atom);
     if (rest.factors.empty()) {
-      parts.uniform += to_size(term);
+      uniform.push_back(term);
       continue;
     }
-    const auto group = std::find_if(parts.varying.begin(), parts.varying.end(), [&](const auto& known) {
-      return !precedes(known.second, rest) && !precedes(rest, known.second);
-    });
-    if (group == parts.varying.end()) {
-      parts.varying.emplace_back(to_size(factor), std::move(rest));
-    } else {
-      group->first += to_size(factor);
-    }
+    auto group = std::ranges::find_if(
+        groups, [&](const auto& known) { return !precedes(known.second, rest) && !precedes(rest, known.second); });
+    if (group == groups.end()) group = groups.insert(group, {{}, std::move(rest)});
+    group->first.push_back(std::move(factor));
   }
+  Separation parts{{size.offset(), std::move(uniform)}, {}};
+  for (auto& [factors, rest] : groups) parts.varying.emplace_back(Size(0, std::move(factors)), std::move(rest));
   return parts;
 }
 

@@ -66,6 +66,8 @@ class Size {
 
 Size operator+(const Size& a, const Size& b);
 Size operator*(const Size& a, const Size& b);
+/// Adding many sizes one by one takes quadratic time.
+Size sum(std::span<const Size> parts);
 inline Size operator-(const Size& a) { return a * -1; }
 inline Size operator-(const Size& a, const Size& b) { return a + -b; }
 /// Rounds down. A symbolic divisor must not be negative; dividing by zero gives an unspecified number.

@@ -72,7 +72,7 @@ std::string Body::declare(const ir::Hash& key, const std::string& type, const st
 
 std::string Body::emit(const Expr& expr) {
   shader_.note_type(expr.type());
-  if (expr.op() == Op::kConstant) return glsl_constant(expr.type(), expr->constant);
+  if (expr.op() == Op::kConstant) return shader_.literal(expr);
   if (expr.dependence().uniform()) return shader_.parameter(expr);
   if (const auto known = names_.find(expr.hash()); known != names_.end()) return known->second;
   const std::string text = spell(expr);
@@ -102,14 +102,24 @@ std::string Body::spell(const Expr& expr) {
       return cat("one_plus_erf(", emit(expr.operand(side).operand(0)), ")");
     }
   }
+  if (expr.op() == Op::kAccumulate && expr.operand(1).op() == Op::kMultiply) {
+    const std::string total = emit(expr.operand(0));
+    const std::string first = emit(expr.operand(1).operand(0));
+    return cat(total, " + ", first, " * ", emit(expr.operand(1).operand(1)));
+  }
   std::vector<std::string> operands;
-  for (const Expr& operand : expr->operands) operands.push_back(emit(operand));
+  for (const Expr& operand : expr->operands) {
+    // A known exponent saves a loop.
+    const bool is_baked = expr.op() == Op::kPow && operand.op() == Op::kConstant;
+    operands.push_back(is_baked ? glsl_constant(operand.type(), operand->constant) : emit(operand));
+  }
   if (expr.op() != Op::kRequire) return glsl_operation(expr, operands);
   const std::string status = shader_.buffer(kStatus, true);
   return cat("require(", operands[0], ", ", operands[1], ", ", status, ", ", shader_.unbaked(expr->id + 1), ")");
 }
 
 std::string Body::emit(const Size& size) {
+  if (size.is_constant()) return shader_.literal(cast(value_of(size), DType::kI32));
   if (size.dependence().uniform()) return shader_.index_parameter(size);
   if (const auto known = names_.find(size.hash()); known != names_.end()) return known->second;
   if (size.offset() != 0) {
@@ -120,7 +130,7 @@ std::string Body::emit(const Size& size) {
   const ir::Separation parts = order_.separate(size);
   std::string sum = parts.uniform.is(0) ? "" : emit(parts.uniform);
   for (const auto& [factor, rest] : parts.varying) {
-    std::string product = factor.is(1) ? "" : emit(factor);
+    std::string product = factor.is(1) ? "" : shader_.index_parameter(factor);
     for (const ir::AtomPtr& atom : rest.factors) product += cat(product.empty() ? "" : " * ", emit(*atom));
     sum += cat(sum.empty() ? "" : " + ", product);
   }
@@ -133,12 +143,14 @@ std::string Body::emit(const ir::Atom& atom) {
   if (const auto known = names_.find(atom.hash); known != names_.end()) return known->second;
   if (atom.kind == Kind::kOpaque) return declare(atom.hash, "int", cat("int(", emit(atom.value), ")"));
   std::string function = atom.kind == Kind::kMin ? "min" : "max";
-  if (atom.kind == Kind::kQuotient || atom.kind == Kind::kRemainder) {
+  const bool divides = atom.kind == Kind::kQuotient || atom.kind == Kind::kRemainder;
+  if (divides) {
     function = cat(is_nonnegative(atom.a) ? "" : "floor_", atom.kind == Kind::kQuotient ? "quotient" : "modulo");
   }
   const auto [a, b] = order_.operands(atom);
   const std::string first = emit(a);
-  return declare(atom.hash, "int", cat(function, "(", first, ", ", emit(b), ")"));
+  const std::string second = divides && b.is_constant() ? shader_.index_parameter(b) : emit(b);
+  return declare(atom.hash, "int", cat(function, "(", first, ", ", second, ")"));
 }
 
 }  // namespace ortvk::kernels

@@ -25,11 +25,6 @@ std::vector<uint32_t> Dispatch::scalars(ir::Evaluator& sizes, int64_t pass) cons
   return words;
 }
 
-gpu::ShaderSource sliced(gpu::ShaderSource source) {
-  source.text.insert(source.text.find('\n') + 1, "#define SLICED\n");
-  return source;
-}
-
 std::unique_ptr<Kernel> make_kernel(const Target& target) {
   const ir::Node& node = target.node();
   if (node.is<ir::Reduce>()) return make_reduce(target, std::get<ir::Reduce>(node.op));

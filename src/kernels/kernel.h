@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -29,7 +30,10 @@ struct BufferUse {
 /// One dispatch, for any values of the symbols.
 struct Dispatch {
   std::string label;
-  gpu::ShaderSource source;
+  std::string text;                       ///< GLSL with placeholders, which literals.h completes.
+  std::vector<ir::Expr> literals;         ///< The constant of each placeholder.
+  std::map<size_t, std::string> unbaked;  ///< GLSL for those that have become parameters.
+  int subgroup_size = 0;                  ///< As in `gpu::ShaderSource`.
   ir::Size groups;
   ir::Size flops;
   ir::Size repeats = 1;  ///< It runs this many times, one after another. The shader sees which as `PASS`.
@@ -41,10 +45,6 @@ struct Dispatch {
   /// The parameters that follow the buffers' addresses.
   [[nodiscard]] std::vector<uint32_t> scalars(ir::Evaluator& sizes, int64_t pass) const;
 };
-
-/// A dispatch's shader for a slice of its workgroups. Its push constants are the parameters' address and the number of
-/// the slice's first workgroup. vkCmdDispatchBase would need no such shader, but NVIDIA's driver 580 ignored its base.
-gpu::ShaderSource sliced(gpu::ShaderSource source);
 
 /// One way to compute a node.
 struct Variant {

@@ -4,15 +4,12 @@
 #include <utility>
 
 #include "ir/error.h"
+#include "kernels/literals.h"
 #include "kernels/shader_files.h"
 #include "kernels/syntax.h"
 
 namespace ortvk::kernels {
 namespace {
-
-/// The definitions that follow may hold 64-bit constants.
-constexpr const char* kFirstLines =
-    "#version 460\n#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n";
 
 size_t slot_of(std::vector<ir::Expr>& parameters, const ir::Expr& value) {
   const auto found = std::find_if(parameters.begin(), parameters.end(), [&](const auto& x) { return same(x, value); });
@@ -36,7 +33,7 @@ Storage ShaderBuilder::storage_of(ir::ValueId value) const {
 
 void ShaderBuilder::use_subgroups() {
   const int size = target_.traits.subgroup_size;
-  if (size > 0 && threads_ % size == 0) dispatch_.source.subgroup_size = size;
+  if (size > 0 && threads_ % size == 0) dispatch_.subgroup_size = size;
 }
 
 void ShaderBuilder::use_matrices() {
@@ -63,12 +60,13 @@ std::string ShaderBuilder::index_parameter(const ir::Size& size) {
 
 std::string ShaderBuilder::parameter(const ir::Expr& uniform) {
   const ir::DType type = uniform.type();
-  if (bits(type) == 64) {
-    const std::string word = cat("parameters.wide[", slot_of(dispatch_.wide, uniform), "]");
-    return cat(type == ir::DType::kF64 ? "uint64BitsToDouble" : glsl_type(type), "(", word, ")");
-  }
-  const std::string word = cat("parameters.narrow[", slot_of(dispatch_.narrow, uniform), "]");
-  return cat(type == ir::DType::kF32 ? "intBitsToFloat" : glsl_type(type), "(", word, ")");
+  return glsl_parameter(type, slot_of(bits(type) == 64 ? dispatch_.wide : dispatch_.narrow, uniform));
+}
+
+std::string ShaderBuilder::literal(const ir::Expr& constant) {
+  dispatch_.literals.push_back(constant);
+  literal_types_ += static_cast<char>('a' + static_cast<int>(constant.type()));
+  return literal_placeholder(dispatch_.literals.size() - 1);
 }
 
 std::string ShaderBuilder::unbaked(int value) { return parameter(cast(ir::Expr(value), ir::DType::kI32)); }
@@ -97,19 +95,20 @@ Dispatch ShaderBuilder::finish(std::string label, const ir::Size& groups, const 
   const gpu::Traits& traits = target_.traits;
   define("GROUPS", groups);
   define("THREADS", threads_);
-  define("SUBGROUP_SIZE", dispatch_.source.subgroup_size);
+  define("SUBGROUP_SIZE", dispatch_.subgroup_size);
   define("BUFFER_COUNT", dispatch_.buffers.size());
-  define("WIDE_COUNT", dispatch_.wide.size());
-  const bool repeats = !dispatch_.repeats.is(1);
-  define("NARROW_COUNT", dispatch_.narrow.size() + (repeats ? 1 : 0));
-  define("PASS", repeats ? "parameters.narrow[NARROW_COUNT - 1]" : "0");
+  define("PASS", dispatch_.repeats.is(1) ? "0" : "parameters.narrow[NARROW_COUNT - 1]");
   define("PUSH_CONSTANT_BYTES", target_.elastic ? 0 : gpu::kPushConstantBytes);
   define("UNROLLING", traits.unrolls_loops ? "unroll" : "dont_unroll");
   define("USES_FLOAT64", uses_float64_);
   define("KEEPS_FLOAT_SPECIALS", traits.keeps_float_specials);
-  define("CONVERTS_HALVES", traits.float16 && traits.rounds_half_to_even);
-  dispatch_.source.name = label;
-  dispatch_.source.text = cat(kFirstLines, defines_, expand(file_));
+  define("KEEPS_DOUBLE_SPECIALS", traits.keeps_double_specials && uses_float64_);
+  define("CONVERTS_HALVES", traits.converts_halves && !uses_float64_);
+  define("FUSES_MULTIPLY_ADD", traits.fuses_multiply_add);
+  define("WIDE_OFFSETS", traits.wide_offsets);
+  // Shaders of one text must have parameters and literals alike, even where the text does not use all.
+  define("LAYOUT", cat(dispatch_.wide.size(), ' ', dispatch_.narrow.size(), ' ', literal_types_));
+  dispatch_.text = defines_ + expand(file_);
   dispatch_.label = std::move(label);
   dispatch_.groups = groups;
   dispatch_.flops = flops;

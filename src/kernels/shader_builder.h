@@ -37,6 +37,8 @@ class ShaderBuilder {
   std::string buffer(ir::ValueId value, bool written);
   std::string index_parameter(const ir::Size& size);
   std::string parameter(const ir::Expr& uniform);
+  /// A constant that is baked in, unless that would cost many pipelines.
+  std::string literal(const ir::Expr& constant);
   /// An int that stays a parameter though it is constant, so that shaders which differ only in it are one.
   std::string unbaked(int value);
   /// Notes a type that the shader computes in, since float64 needs declarations of its own.
@@ -54,6 +56,7 @@ class ShaderBuilder {
   std::string file_;
   int threads_;
   std::string defines_;
+  std::string literal_types_;  ///< A letter for each.
   std::map<std::string, std::string> bodies_;
   Storage workspace_;
   Dispatch dispatch_;

@@ -21,9 +21,10 @@ const char* infix(Op op, DType type) {
   const bool logical = type == DType::kBool;
   // clang-format off
   switch (op) {
-    case Op::kAdd: return " + ";
-    case Op::kSubtract: return " - ";
-    case Op::kMultiply: return " * ";
+    case Op::kAccumulate: return " + ";
+    case Op::kAdd: return is_float(type) ? nullptr : " + ";
+    case Op::kSubtract: return is_float(type) ? nullptr : " - ";
+    case Op::kMultiply: return is_float(type) ? nullptr : " * ";
     case Op::kAnd: return logical ? " && " : " & ";
     case Op::kOr: return logical ? " || " : " | ";
     case Op::kXor: return logical ? " != " : " ^ ";
@@ -58,6 +59,12 @@ std::string glsl_constant(DType type, ir::Scalar value) {
   return cat(glsl_type(type), "(", static_cast<uint32_t>(value.integer), "u)");
 }
 
+std::string glsl_parameter(DType type, size_t slot) {
+  std::string conversion = glsl_type(type);
+  if (is_float(type)) conversion = type == DType::kF64 ? "uint64BitsToDouble" : "intBitsToFloat";
+  return cat(conversion, "(parameters.", bits(type) == 64 ? "wide[" : "narrow[", slot, "])");
+}
+
 std::string glsl_cast(const std::string& x, DType from, DType to) {
   if (to == DType::kBool) return cat("!(", x, " == ", glsl_type(from), "(0))");
   if (to == DType::kF16 || to == DType::kBF16) return cat("round_to_", to, "(float(", x, "))");
@@ -90,10 +97,12 @@ std::string glsl_operation(const ir::Expr& expr, std::span<const std::string> op
 }
 
 std::string glsl_decode(DType type, const std::string& raw, int64_t lane) {
+  if (is_float8(type)) type = DType::kU8;
   return cat("decode_", type, "(", raw, ", ", lane, ")");
 }
 
 std::string glsl_encode(DType type, std::span<const std::string> elements) {
+  if (is_float8(type)) type = DType::kU8;
   if (bits(type) == 64) {
     const auto pair = [&](size_t i) {
       return i < elements.size() ? cat("encode_", type, "(", elements[i], ")") : "0, 0";

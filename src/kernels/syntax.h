@@ -13,6 +13,8 @@ std::string glsl_type(ir::DType type);
 /// Of four elements. Not for bool.
 std::string glsl_vector_type(ir::DType type);
 std::string glsl_constant(ir::DType type, ir::Scalar value);
+/// The parameter in this slot of the wide ones, for a 64-bit type, or else of the narrow ones.
+std::string glsl_parameter(ir::DType type, size_t slot);
 std::string glsl_cast(const std::string& x, ir::DType from, ir::DType to);
 /// Any operation that needs nothing but its operands.
 std::string glsl_operation(const ir::Expr& expr, std::span<const std::string> operands);

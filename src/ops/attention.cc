@@ -113,7 +113,7 @@ Value Attention::output() const {
                           .key = key({axes[0], axes[1], axes[4], axes[5]}),
                           .value = cast(value({axes[0], axes[1], axes[4], axes[3]}), arithmetic_type(type)),
                           .score = score({axes[0], head, place, axes[4]}, ir::local(0, type)),
-                          .zero_nan_rows = zero_masked_rows,
+                          .zero_rows = zero_masked_rows ? ir::ZeroRows::kMasked : ir::ZeroRows::kNone,
                           .half = type == DType::kF16};
   if (end_key) {
     primitive.first_key = first_key ? first_key(axes[0], place) : value_of(Size(0));

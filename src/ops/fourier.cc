@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ir/graph.h"
 #include "ir/trace.h"
 #include "ops/views.h"
 
@@ -100,6 +101,7 @@ Value fourier_transform(const Value& x, const Spectrum& spectrum) {
     const Shape terms{radix, y.extent(-1)};
     if (stage == 0 && !(radix.is_constant() && radix <= kLargestRadix)) {
       y = product(merged, terms, sample, root, finish);
+      std::get<ir::Product>(y.graph()[y.id()].op).full_precision = true;
     } else {
       const Term term = [&](const Index& i, const Index& k) { return sample(i, k) * root(i, k); };
       y = reduce(merged, Reduction::kSum, terms, term, finish);

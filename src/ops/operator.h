@@ -70,7 +70,7 @@ struct Outputs : std::vector<Value> {
 using Lowering = std::function<Outputs(Call&)>;
 
 /// The newest opset of the standard domain whose schemas have been read.
-inline constexpr int kNewestOpset = 26;
+inline constexpr int kNewestOpset = 28;
 
 /// The opsets in which the schemas that a row covers appeared.
 struct Versions {
@@ -100,8 +100,11 @@ inline constexpr ir::TypeSet kFloats{DType::kF16, DType::kBF16, DType::kF32};
 inline constexpr ir::TypeSet kReals = kFloats | ir::TypeSet{DType::kF64};
 inline constexpr ir::TypeSet kNumbers = kReals | kIntegers;
 inline constexpr ir::TypeSet kAnyType = kNumbers | kBool;
-/// With the 4-bit integers, which few operators take.
-inline constexpr ir::TypeSet kAnyStored = kAnyType | ir::TypeSet{DType::kI4, DType::kU4};
+/// A node that has one of these anywhere is declined, unless its row has it.
+inline constexpr ir::TypeSet kFloat8s{DType::kF8E4M3FN, DType::kF8E4M3FNUZ, DType::kF8E5M2, DType::kF8E5M2FNUZ,
+                                      DType::kF8E8M0};
+/// With the 4-bit integers and the 8-bit floats, which few operators take.
+inline constexpr ir::TypeSet kAnyStored = kAnyType | kFloat8s | ir::TypeSet{DType::kI4, DType::kU4};
 
 /// The lowerings of elementwise operators. The result has the first operand's type, or is bool if the function's is.
 Lowering unary(std::function<Expr(const Expr&)> function);

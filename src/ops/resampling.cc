@@ -1,5 +1,7 @@
 #include "ops/resampling.h"
 
+#include <algorithm>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -8,6 +10,19 @@
 
 namespace ortvk::ops {
 namespace {
+
+/// The CPU provider takes a coordinate that is this close to the middle between two elements for a tie.
+constexpr float kTie = 1e-6F;
+
+/// What the rounded `quotient` lacks of `a / b`. The factors are split into halves, whose products are exact.
+Expr rounding_error(const Expr& quotient, const Expr& a, const Expr& b) {
+  const auto upper_half = [](const Expr& x) { return x * 4097 - (x * 4097 - x); };
+  Expr rest = a;
+  for (const Expr& left : {upper_half(quotient), quotient - upper_half(quotient)}) {
+    for (const Expr& right : {upper_half(b), b - upper_half(b)}) rest = rest - left * right;
+  }
+  return rest / b;
+}
 
 /// Where in the input an element of the output lies. The order of operations is the CPU provider's, so that ties fall
 /// on the same side.
@@ -24,11 +39,14 @@ Expr coordinate(const Stretch& stretch, const Size& index, const std::string& mo
     return select(is_single, 0.5 * (stretch.start + stretch.end) * last,
                   stretch.start * last + i * (stretch.end - stretch.start) * last / steps);
   }
-  const Expr centre = (i + 0.5) / stretch.scale - 0.5;
+  const Expr quotient = (i + 0.5) / stretch.scale;
+  const Expr centre = quotient - 0.5;
   if (mode == "pytorch_half_pixel") return select(is_single, 0, centre);
   if (mode == "half_pixel") return centre;
   const Expr input = real_of(stretch.input, real);
-  return input / 2 * (1 - real_of(stretch.output, real) / (stretch.scale * input)) + centre;
+  const Expr offset = input / 2 * (1 - real_of(stretch.output, real) / (stretch.scale * input));
+  // Here the CPU provider computes in float64, and rounds once.
+  return centre + (real == DType::kF32 ? offset + rounding_error(quotient, i + 0.5, stretch.scale) : offset);
 }
 
 /// At a whole factor the nearest element is `(index + shift) / factor`, in the modes that divide by the scale.
@@ -55,8 +73,8 @@ Size nearest(const Stretch& stretch, const Size& index, const ResizeSettings& se
   Expr up = (stretch.scale < 1) & (fraction > 0);
   if (settings.rounding == "floor") up = ir::boolean(false);
   if (settings.rounding == "ceil") up = fraction > 0;
-  if (settings.rounding == "round_prefer_floor") up = fraction > 0.5;
-  if (settings.rounding == "round_prefer_ceil") up = fraction >= 0.5;
+  if (settings.rounding == "round_prefer_floor") up = fraction - 0.5 > kTie;
+  if (settings.rounding == "round_prefer_ceil") up = fraction - 0.5 >= -kTie;
   return clamped(to_size(cast(floor(exact) + cast(up, exact.type()), DType::kI32)), stretch.input);
 }
 
@@ -147,9 +165,19 @@ Value sample_axes(const Value& x, std::span<const Stretch> stretches, const Resi
       return x.at(index);
     });
   }
-  // The filter is separable, so a pass takes only as many axes as keep its taps few.
-  const size_t at_once = settings.antialias ? 1 : (settings.mode == "cubic" ? 2 : 3);
   Value y = x;
+  if (settings.antialias) {
+    // As in Pillow and the CPU provider, the last axis goes first, and integers are rounded and clipped after each.
+    std::vector<Stretch> order(stretches.begin(), stretches.end());
+    std::ranges::sort(order, std::greater(), &Stretch::axis);
+    for (const Stretch& stretch : order) {
+      const bool narrows = is_integer(x.type()) || &stretch == &order.back();
+      y = interpolate(y, narrows ? x.type() : settings.real(x), {&stretch, 1}, settings);
+    }
+    return y;
+  }
+  // The filter is separable, so a pass takes only as many axes as keep its taps few.
+  const size_t at_once = settings.mode == "cubic" ? 2 : 3;
   for (; stretches.size() > at_once; stretches = stretches.subspan(at_once)) {
     y = interpolate(y, settings.real(x), stretches.first(at_once), settings);
   }

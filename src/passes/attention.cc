@@ -83,7 +83,7 @@ class Matcher {
     Expr weights = without_rounding(expand(operand, [](const Expr&) { return true; }));
     if (weights.op() == Op::kSelect && weights.operand(1).is(0) &&
         same(weights.operand(0), is_nan(weights.operand(2)))) {
-      attention_.zero_nan_rows = true;
+      attention_.zero_rows = ir::ZeroRows::kNaN;
       weights = without_rounding(weights.operand(2));
     }
     if (weights.op() != Op::kLoad || !weights.operand(0).is(1)) return std::nullopt;

@@ -52,7 +52,8 @@ std::optional<ir::Hash> key_of(const Node& node, const std::map<ValueId, ir::Has
     key.add(expr->hash());
   }
   if (const auto* reduce = std::get_if<ir::Reduce>(&node.op)) key.add(static_cast<uint64_t>(reduce->reduction));
-  if (const auto* attention = std::get_if<ir::Attention>(&node.op)) key.add(attention->zero_nan_rows ? 1 : 0);
+  if (const auto* attention = std::get_if<ir::Attention>(&node.op))
+    key.add(static_cast<uint64_t>(attention->zero_rows));
   if (const auto* scan = std::get_if<ir::Scan>(&node.op)) {
     key.add(static_cast<uint64_t>(scan->reduction)).add(scan->axis).add(scan->exclusive ? 1 : 0);
     key.add(scan->reverse ? 1 : 0);

@@ -114,7 +114,8 @@ class Packer {
     if (const auto inverse = invert(graph_, load, domain_, axes_)) {
       const Expr rebuilt = graph_.load(packed, packed_index(*inverse));
       graph_.inverses.push_back(
-          {load->id, graph_.add({.type = source.type, .shape = source.shape, .op = ir::Map{}, .result = rebuilt})});
+          {load->id, graph_.add({.type = source.type, .shape = source.shape, .op = ir::Map{}, .result = rebuilt}),
+           !narrows});
     }
     weight = graph_.load(packed, packed_index(ir::axes_over(domain_)));
     if (!same(padded_depth_, depth_)) pad_sum(packed, weight, other);

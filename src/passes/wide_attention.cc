@@ -48,7 +48,7 @@ void spell_out(ir::Graph& graph, ir::ValueId value) {
   const Expr weight = exp(scores - greatest);
   const Expr with_sink = attention.sink.defined() ? total + exp(moved(attention.sink) - greatest) : total;
   const Expr sum = graph.load(add(lines, ir::Reduce{Reduction::kSum, {attention.keys}, weight}, with_sink), line);
-  const bool gives_zeros = attention.zero_nan_rows || attention.end_key.defined();
+  const bool gives_zeros = attention.zero_rows != ir::ZeroRows::kNone || attention.end_key.defined();
   const Expr share = gives_zeros ? select(equal(greatest, hidden), 0, weight / sum) : weight / sum;
   const Index weighted = ir::joined(line, Index{Size::axis(node.shape.size(), attention.keys)});
   node.op = ir::Product{{attention.keys}, graph.load(add(pairs, ir::Map{}, share), weighted), values, attention.half};

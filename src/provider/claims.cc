@@ -144,6 +144,7 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
       leave_unfused(nodes[i], node, "its branches capture a value that needs ONNX Runtime 1.30 or newer");
     }
   }
+  claims.mixed = !std::ranges::all_of(connected, &PartitionNode::claimed);
   for (const std::vector<size_t>& indices : partitions) {
     auto& members = claims.partitions.emplace_back();
     for (const size_t index : indices) members.push_back(nodes[index]);

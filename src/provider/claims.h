@@ -20,6 +20,8 @@ struct Claims {
   std::vector<runtime::ControlRecord> control;  ///< The kernels, and the declined nodes that have bodies.
   /// Some declined node may be a function of the model, which the runtime will inline and offer again.
   bool declined_function = false;
+  /// Some node is in no partition, so its tensors may have to lie on the host.
+  bool mixed = false;
   /// The graph is a branch of an If that may yet be claimed, partitions included.
   bool provisional = false;
   /// The Ifs inside the claimed nodes, some of which may have been declined when their own graph was offered.

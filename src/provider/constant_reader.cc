@@ -38,6 +38,8 @@ std::span<const std::byte> ConstantReader::read(const OrtValueInfo* constant, in
 }
 
 std::span<const std::byte> ConstantReader::read_unchecked(const OrtValueInfo* constant, int64_t size) {
+  if (supplied_ != nullptr) latest_supplied_ = supplied_->fetch(constant);
+  if (latest_supplied_) return bytes_of(latest_supplied_.get());
   const Owned<OrtExternalInitializerInfo> external{
       get<OrtExternalInitializerInfo*>(api().ValueInfo_GetExternalInitializerInfo, constant)};
   if (external) {

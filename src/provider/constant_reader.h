@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "provider/ort.h"
+#include "provider/supplied_initializers.h"
 
 namespace ortvk::provider {
 
@@ -18,8 +19,9 @@ std::span<const std::byte> bytes_of(const OrtValue* tensor);
 /// External tensors pass through one buffer, so the host holds at most one of them at a time.
 class ConstantReader {
  public:
-  /// The path is empty for a model that was loaded from memory.
-  explicit ConstantReader(std::filesystem::path model_path) : model_path_(std::move(model_path)) {}
+  /// The path is empty for a model that was loaded from memory. `supplied` may be null.
+  ConstantReader(std::filesystem::path model_path, SuppliedInitializers* supplied)
+      : model_path_(std::move(model_path)), supplied_(supplied) {}
 
   /// Returns exactly `size` bytes, which last until the next call.
   std::span<const std::byte> read(const OrtValueInfo* constant, int64_t size);
@@ -30,6 +32,8 @@ class ConstantReader {
   std::span<const std::byte> read_unchecked(const OrtValueInfo* constant, int64_t size);
 
   std::filesystem::path model_path_;
+  SuppliedInitializers* supplied_;
+  Owned<OrtValue> latest_supplied_;
   std::vector<std::byte> buffer_;
 };
 

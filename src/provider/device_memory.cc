@@ -1,10 +1,12 @@
 #include "provider/device_memory.h"
 
 #include <bit>
+#include <utility>
 
 #include "gpu/device.h"
 #include "ir/error.h"
 #include "ir/shape.h"
+#include "provider/host_blocks.h"
 #include "runtime/tensor_memory.h"
 
 namespace ortvk::provider {
@@ -54,6 +56,11 @@ struct Storage {
   int64_t size = 0;
 };
 
+/// Of bytes from the device's allocator.
+std::shared_ptr<runtime::TensorMemory> memory_of(const void* data, int64_t size, int device_id) {
+  return lies_in_host_block(data, size) ? nullptr : runtime::TensorMemory::of(device_id);
+}
+
 Storage storage_of(const OrtValue* value) {
   Storage storage;
   // One view serves inputs and outputs; only an output's bytes are ever written.
@@ -65,7 +72,7 @@ Storage storage_of(const OrtValue* value) {
   if (storage.data == nullptr && storage.size != 0) {
     fail("no device memory could be allocated for a tensor of ", storage.size, " bytes: ", allocation_error());
   }
-  storage.memory = runtime::TensorMemory::of(static_cast<int>(ep_api().MemoryDevice_GetDeviceId(device)));
+  storage.memory = memory_of(storage.data, storage.size, static_cast<int>(ep_api().MemoryDevice_GetDeviceId(device)));
   return storage;
 }
 
@@ -76,7 +83,6 @@ void copy_values(const OrtValue* const* sources, OrtValue* const* destinations, 
     const Storage from = storage_of(sources[i]);
     const Storage to = storage_of(destinations[i]);
     if (from.size != to.size) fail("cannot copy a tensor of ", from.size, " bytes into one of ", to.size);
-    if (!from.memory && !to.memory) fail("neither side of a copy is on a Vulkan device");
     copies.push_back({from.memory.get(), from.data, to.memory.get(), to.data, from.size});
     memories.insert(memories.end(), {from.memory, to.memory});
   }
@@ -96,15 +102,17 @@ Owned<OrtMemoryInfo> make_memory_info(int device_id) {
                                                   OrtDeviceAllocator));
 }
 
-Allocator::Allocator(int device_id)
+Allocator::Allocator(int device_id, std::shared_ptr<const bool> on_host)
     : ShrinkableAllocator{},
       device_id_(device_id),
+      on_host_(std::move(on_host)),
       info_(make_memory_info(device_id)),
       memory_(runtime::TensorMemory::of(device_id)) {
   version = kVersion;
   Alloc = [](OrtAllocator* self, size_t size) noexcept -> void* {
     try {
-      return allocate(*static_cast<Allocator*>(self)->memory_, size);
+      const auto& allocator = *static_cast<Allocator*>(self);
+      return allocator.on_host_ && *allocator.on_host_ ? allocate_host_block(size) : allocate(*allocator.memory_, size);
     } catch (const std::exception& error) {
       allocation_error() = error.what();
       return nullptr;
@@ -114,7 +122,9 @@ Allocator::Allocator(int device_id)
   Shrink = [](OrtAllocator* self) noexcept {
     return guarded<Allocator>(self, [](auto& allocator) { gpu::Device::open(allocator.device_id_)->trim(); });
   };
-  Free = [](OrtAllocator* self, void* pointer) noexcept { static_cast<Allocator*>(self)->memory_->free(pointer); };
+  Free = [](OrtAllocator* self, void* pointer) noexcept {
+    if (!free_host_block(pointer)) static_cast<Allocator*>(self)->memory_->free(pointer);
+  };
   Info = [](const OrtAllocator* self) noexcept -> const OrtMemoryInfo* {
     return static_cast<const Allocator*>(self)->info_.get();
   };
@@ -140,7 +150,7 @@ OrtDataTransferImpl* make_data_transfer() {
 }
 
 void stack_values(std::span<const OrtValue* const> turns, int device_id, void* output) {
-  const auto memory = runtime::TensorMemory::of(device_id);
+  const auto memory = memory_of(output, 0, device_id);
   ONNXTensorElementDataType type{};
   std::vector<Storage> parts;
   std::vector<runtime::TensorCopy> copies;

@@ -33,10 +33,12 @@ struct ShrinkableAllocator : OrtAllocator {
 
 class Allocator : public ShrinkableAllocator, public RuntimeBound {
  public:
-  explicit Allocator(int device_id);
+  /// Once `on_host` is set, if there is one, new tensors lie in host memory, though the runtime is not told.
+  explicit Allocator(int device_id, std::shared_ptr<const bool> on_host = nullptr);
 
  private:
   int device_id_;
+  std::shared_ptr<const bool> on_host_;
   Owned<OrtMemoryInfo> info_;
   std::shared_ptr<runtime::TensorMemory> memory_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -38,6 +39,9 @@ bool asks_to_shrink(const OrtRunOptions* options) {
   const char* devices = api().GetRunConfigEntry(options, "memory.enable_memory_arena_shrinkage");
   return devices != nullptr && *devices != '\0';
 }
+
+/// The runtime does not say, but that format drops the graph's name, which ONNX requires.
+bool may_be_in_ort_format(const OrtGraph* graph) { return *get<const char*>(api().Graph_GetName, graph) == '\0'; }
 
 }  // namespace
 
@@ -114,17 +118,21 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
   std::optional<runtime::Executable> executable_;    ///< Absent while an If may still take the nodes back.
 };
 
-ExecutionProvider::ExecutionProvider(std::string name, int device_id, const std::map<std::string, std::string>& config,
+ExecutionProvider::ExecutionProvider(std::string name, int device_id, const OrtSessionOptions* session_options,
                                      const OrtLogger& logger)
     : OrtEp{},
       name_(std::move(name)),
       logger_(logger),
-      fallback_disabled_(is_set(config, "session.disable_cpu_ep_fallback")),
-      device_(gpu::Device::open(device_id)) {
+      device_(gpu::Device::open(device_id)),
+      supplied_(session_options) {
   set_callbacks();
+  auto config =
+      to_map(*Owned<OrtKeyValuePairs>(get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, session_options)));
+  if (config.contains(SuppliedInitializers::kFetching)) config.clear();
+  fallback_disabled_ = is_set(config, "session.disable_cpu_ep_fallback");
   try {
     options_ = parse_options(config, name_, gpu::adapters().adapters, device_id);
-    runtime::confirm_traits(*device_, options_);
+    if (const auto warning = runtime::confirm_traits(*device_, options_)) log_warning(logger_, *warning);
     apply_debug_options(device_id);
     if (name_ == "VulkanExecutionProvider" && device_ == gpu::Device::open(device_id))
       kernels_.emplace(name_, device_id);
@@ -166,8 +174,14 @@ void ExecutionProvider::set_callbacks() {
     return guarded<ExecutionProvider>(
         self, [&](auto& provider) { *registry = provider.kernels_ ? provider.kernels_->registry() : nullptr; });
   };
-  OnRunStart = [](OrtEp* self, const OrtRunOptions*) noexcept {
-    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.start_run(); });
+  CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* info, OrtAllocator** allocator) noexcept {
+    *allocator = nullptr;
+    return guarded<ExecutionProvider>(self, [&](auto& provider) {
+      if (info != nullptr) *allocator = new Allocator(get<int>(api().MemoryInfoGetId, info), provider.tensors_on_host_);
+    });
+  };
+  OnRunStart = [](OrtEp* self, const OrtRunOptions* options) noexcept {
+    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.start_run(options); });
   };
   // The wait stays when the caller asks for no synchronisation, as it is the only place to raise a shader's error.
   OnRunEnd = [](OrtEp* self, const OrtRunOptions* options, bool) noexcept {
@@ -202,7 +216,10 @@ void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupport
   });
   control_.insert(control_.end(), claims.control.begin(), claims.control.end());
 
+  mixed_ = mixed_ || claims.mixed;
   if (!in_body_) {
+    // The runtime puts no copies into such a model, and would hand its CPU nodes our device memory.
+    *tensors_on_host_ = mixed_ && may_be_in_ort_format(graph);
     fallback_warning_ = declined_.empty() ? "" : describe_fallback(declined_);
     report_->set_declined(std::exchange(declined_, {}));
     report_->set_control(control_);
@@ -219,7 +236,7 @@ void ExecutionProvider::compile(const OrtGraph* const* graphs, const OrtNode* co
   if (load_error_) fail(*load_error_);
   std::vector<std::unique_ptr<FusedNode>> compiled;
   for (size_t i = 0; i < count; ++i) {
-    const GraphImporter importer(graphs[i]);
+    const GraphImporter importer(graphs[i], &supplied_);
     compiled.push_back(std::make_unique<FusedNode>(*this, importer.import_partition(fused_nodes[i])));
   }
   report_->write();
@@ -230,11 +247,11 @@ void ExecutionProvider::warn_of_fallback() {
   if (!fallback_warning_.empty()) std::call_once(warned_, [this] { log_warning(logger_, fallback_warning_); });
 }
 
-void ExecutionProvider::start_run() {
+void ExecutionProvider::start_run(const OrtRunOptions* options) {
   // A graph with no node left to claim never reached Compile.
   if (load_error_) fail(*load_error_);
   warn_of_fallback();
-  runtime::RunScope::begin(options_.spin, memory_);
+  runtime::RunScope::begin(options_.spin, memory_, terminate_.in(options));
 }
 
 void ExecutionProvider::end_run(const OrtRunOptions* options) {

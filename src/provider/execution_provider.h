@@ -1,7 +1,6 @@
 // The provider of one InferenceSession: it claims nodes, compiles them, and brackets each run.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -11,6 +10,8 @@
 #include "provider/control_kernels.h"
 #include "provider/fused_branches.h"
 #include "provider/ort.h"
+#include "provider/supplied_initializers.h"
+#include "provider/terminate_flag.h"
 #include "runtime/options.h"
 #include "runtime/report.h"
 #include "runtime/session_memory.h"
@@ -19,8 +20,7 @@ namespace ortvk::provider {
 
 class ExecutionProvider : public OrtEp, public RuntimeBound {
  public:
-  ExecutionProvider(std::string name, int device_id, const std::map<std::string, std::string>& config,
-                    const OrtLogger& logger);
+  ExecutionProvider(std::string name, int device_id, const OrtSessionOptions* session_options, const OrtLogger& logger);
 
  private:
   class FusedNode;
@@ -32,12 +32,12 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   void compile(const OrtGraph* const* graphs, const OrtNode* const* fused_nodes, size_t count,
                OrtNodeComputeInfo** results);
   void warn_of_fallback();
-  void start_run();
+  void start_run(const OrtRunOptions* options);
   void end_run(const OrtRunOptions* options);
 
   std::string name_;
   const OrtLogger& logger_;
-  bool fallback_disabled_;
+  bool fallback_disabled_ = false;
   std::shared_ptr<gpu::Device> device_;
   runtime::Options options_;
   std::shared_ptr<runtime::Report> report_;
@@ -47,6 +47,9 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   /// Raised from Compile: Python answers an earlier error by moving to the CPU, or never hears of it.
   std::optional<std::string> load_error_;
 
+  SuppliedInitializers supplied_;
+  TerminateFlag terminate_;
+  std::shared_ptr<bool> tensors_on_host_ = std::make_shared<bool>();  ///< Shared with the session's allocator.
   FusedBranches branches_;
   std::optional<ControlKernels> kernels_;  ///< Absent if the runtime's tensors do not lie on `device_`.
   // Of the latest claims, which Compile gets next.
@@ -54,6 +57,7 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   bool in_body_ = false;
 
   bool claimed_any_ = false;
+  bool mixed_ = false;                           ///< Whether any graph's claims were.
   std::vector<runtime::DeclinedNode> declined_;  ///< In the current round of offers, which ends with the main graph.
   std::vector<runtime::ControlRecord> control_;  ///< Of all rounds, since a kernel is offered only once.
   std::string fallback_warning_;                 ///< Of the latest whole round.

@@ -56,9 +56,8 @@ Factory::Factory(Residence residence) : OrtEpFactory{}, residence_(residence) {
                 size_t count, const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
     return guarded<Factory>(self, [&](const Factory& factory) {
       if (count == 0) fail("the Vulkan provider was given no device");
-      const Owned<OrtKeyValuePairs> config{get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, options)};
       const auto device_id = static_cast<int>(api().HardwareDevice_DeviceId(devices[0]));
-      *provider = new ExecutionProvider(factory.name(), device_id, to_map(*config), *logger);
+      *provider = new ExecutionProvider(factory.name(), device_id, options, *logger);
     });
   };
   ReleaseEp = [](OrtEpFactory* self, OrtEp* provider) noexcept {

@@ -119,9 +119,9 @@ ops::ValueInfo import_value(const OrtValueInfo* value) {
   return imported;
 }
 
-GraphImporter::GraphImporter(const OrtGraph* graph)
+GraphImporter::GraphImporter(const OrtGraph* graph, SuppliedInitializers* supplied)
     : graph_(graph),
-      reader_(std::make_shared<ConstantReader>(get<const ORTCHAR_T*>(api().Graph_GetModelPath, graph))) {}
+      reader_(std::make_shared<ConstantReader>(get<const ORTCHAR_T*>(api().Graph_GetModelPath, graph), supplied)) {}
 
 ops::Node GraphImporter::import_node(const OrtNode* node) const {
   ops::Node imported;

@@ -10,6 +10,7 @@
 namespace ortvk::provider {
 
 class ConstantReader;
+class SuppliedInitializers;
 
 /// Null stands for an optional value that is left out.
 ops::ValueInfo import_value(const OrtValueInfo* value);
@@ -17,7 +18,8 @@ ops::ValueInfo import_value(const OrtValueInfo* value);
 /// Must not outlive the graph. The initializers that it returns can be read for as long as it lives.
 class GraphImporter {
  public:
-  explicit GraphImporter(const OrtGraph* graph);
+  /// `supplied` is needed only to read initializers.
+  explicit GraphImporter(const OrtGraph* graph, SuppliedInitializers* supplied = nullptr);
 
   /// A node of the graph, with the bodies of an If, Loop or Scan among its attributes.
   [[nodiscard]] ops::Node import_node(const OrtNode* node) const;

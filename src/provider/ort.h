@@ -72,6 +72,7 @@ Result get(Function function, Arguments... arguments) {
 }
 
 struct Release {
+  void operator()(OrtEnv* environment) const { api().ReleaseEnv(environment); }
   void operator()(OrtExternalInitializerInfo* info) const { api().ReleaseExternalInitializerInfo(info); }
   void operator()(OrtHardwareDevice* device) const { ep_api().ReleaseHardwareDevice(device); }
   void operator()(OrtKernelDef* definition) const { ep_api().ReleaseKernelDef(definition); }
@@ -79,6 +80,9 @@ struct Release {
   void operator()(OrtKernelRegistry* registry) const { ep_api().ReleaseKernelRegistry(registry); }
   void operator()(OrtKeyValuePairs* pairs) const { api().ReleaseKeyValuePairs(pairs); }
   void operator()(OrtMemoryInfo* info) const { api().ReleaseMemoryInfo(info); }
+  void operator()(OrtRunOptions* options) const { api().ReleaseRunOptions(options); }
+  void operator()(OrtSession* session) const { api().ReleaseSession(session); }
+  void operator()(OrtSessionOptions* options) const { api().ReleaseSessionOptions(options); }
   void operator()(OrtStatus* status) const { api().ReleaseStatus(status); }
   void operator()(OrtValue* value) const { api().ReleaseValue(value); }
 };

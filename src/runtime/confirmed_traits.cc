@@ -3,12 +3,13 @@
 #include <map>
 #include <mutex>
 
+#include "ir/error.h"
 #include "kernels/matrix_order.h"
 
 namespace ortvk::runtime {
 
-void confirm_traits(gpu::Device& device, Options& options) {
-  if (options.traits.matrix_order != gpu::MatrixOrder::kQuads) return;
+std::optional<std::string> confirm_traits(gpu::Device& device, Options& options) {
+  if (options.traits.matrix_order != gpu::MatrixOrder::kQuads) return std::nullopt;
   struct Answers {
     std::mutex mutex;
     std::map<int, bool> has_quads;
@@ -18,11 +19,17 @@ void confirm_traits(gpu::Device& device, Options& options) {
   std::map<int, bool>& has_quads = kAnswers->has_quads;
   const int id = device.adapter().id.value_or(0);
   if (!has_quads.contains(id)) {
-    // A probe that fails leaves no answer, so the next session asks again.
-    const bool found = kernels::is_quad_order(kernels::probe_matrix_order(device, options.cache_dir));
-    has_quads[id] = found;
+    try {
+      const bool found = kernels::is_quad_order(kernels::probe_matrix_order(device, options.cache_dir));
+      has_quads[id] = found;
+    } catch (const Error& error) {
+      // There is no answer to keep, so the next session asks again.
+      options.traits.matrix_order = gpu::MatrixOrder::kUnknown;
+      return cat("The fastest matrix kernels are off, since the device could not be checked for them: ", error.what());
+    }
   }
   if (!has_quads[id]) options.traits.matrix_order = gpu::MatrixOrder::kUnknown;
+  return std::nullopt;
 }
 
 }  // namespace ortvk::runtime

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <list>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -100,36 +99,57 @@ class Executable::State {
  private:
   struct Compiled {
     std::shared_ptr<Program> program;
-    uint64_t last_use = 0;
+    std::atomic<uint64_t> last_use = 0;
+
+    explicit Compiled(std::shared_ptr<Program> compiled) : program(std::move(compiled)) {}
   };
   struct Bound {
     std::shared_ptr<Program> program;
     ir::Evaluator sizes;
   };
 
+  static uint64_t last_use_of(const std::shared_ptr<Compiled>& compiled) { return compiled->last_use; }
+
   Bound bind(const ops::Entry& entry, const ir::Hash& key, Frame& frame) {
-    const std::scoped_lock lock(mutex_);
-    std::list<Compiled>& candidates = programs_[key];
-    std::optional<ir::Evaluator> sizes;
-    const auto known = std::ranges::find_if(
-        candidates, [&](const Compiled& compiled) { return (sizes = compiled.program->admit(frame)).has_value(); });
-    if (known != candidates.end()) {
-      candidates.splice(candidates.begin(), candidates, known);
-      known->last_use = ++clock_;
-    } else {
-      candidates.push_front({std::make_shared<Program>(context_, model_, entry, frame, weights_), ++clock_});
-      segment_starts_.insert(entry.step);
-      if (++program_count_ > kMostPrograms + segment_starts_.size()) forget_stalest_program();
-      sizes = candidates.front().program->admit(frame);
+    // Admitting may wait for a value from the device, which must not hold up other runs.
+    const std::vector<std::shared_ptr<Compiled>> tried = programs_for(key);
+    for (const auto& compiled : tried) {
+      if (auto sizes = compiled->program->admit(frame)) return use(*compiled, *std::move(sizes));
     }
+    const std::scoped_lock lock(mutex_);
+    for (const auto& compiled : programs_[key]) {
+      if (std::ranges::count(tried, compiled) != 0) continue;
+      if (auto sizes = compiled->program->admit(frame)) return use(*compiled, *std::move(sizes));
+    }
+    const auto compiled =
+        std::make_shared<Compiled>(std::make_shared<Program>(context_, model_, entry, frame, weights_));
+    auto sizes = compiled->program->admit(frame);
     if (!sizes) fail("internal error: a program does not admit the run that it was compiled for");
-    return {candidates.front().program, *std::move(sizes)};
+    Bound bound = use(*compiled, *std::move(sizes));
+    programs_[key].push_back(compiled);
+    segment_starts_.insert(entry.step);
+    if (++program_count_ > kMostPrograms + segment_starts_.size()) forget_stalest_program();
+    return bound;
+  }
+
+  Bound use(Compiled& compiled, ir::Evaluator sizes) {
+    compiled.last_use = ++clock_;
+    return {compiled.program, std::move(sizes)};
+  }
+
+  /// A copy of the list, which starts with the one that was used last.
+  std::vector<std::shared_ptr<Compiled>> programs_for(const ir::Hash& key) {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::shared_ptr<Compiled>> programs = programs_[key];
+    if (!programs.empty()) std::iter_swap(programs.begin(), std::ranges::max_element(programs, {}, last_use_of));
+    return programs;
   }
 
   void forget_stalest_program() {
     std::erase_if(programs_, [](const auto& entry) { return entry.second.empty(); });
-    const auto age = [](const auto& entry) { return entry.second.back().last_use; };
-    std::ranges::min_element(programs_, {}, age)->second.pop_back();
+    const auto stalest = [](auto& entry) { return std::ranges::min_element(entry.second, {}, last_use_of); };
+    auto& entry = *std::ranges::min_element(programs_, {}, [&](auto& each) { return last_use_of(*stalest(each)); });
+    entry.second.erase(stalest(entry));
     --program_count_;
   }
 
@@ -166,13 +186,14 @@ class Executable::State {
   Mirrors mirrors_{context_.options.mirror_caches};
   std::atomic<int64_t> runs_ = 0;
   std::set<size_t> segment_starts_;
-  ir::HashMap<std::list<Compiled>> programs_;  ///< By their entry's key, the latest first.
+  ir::HashMap<std::vector<std::shared_ptr<Compiled>>> programs_;  ///< By their entry's key.
   size_t program_count_ = 0;
-  uint64_t clock_ = 0;
+  std::atomic<uint64_t> clock_ = 0;
 };
 
 ir::TypeSet device_types(const gpu::Traits& traits) {
-  const ir::TypeSet always = ops::kFloats | ops::kIntegers | ops::kBool | ir::TypeSet{ir::DType::kI4, ir::DType::kU4};
+  const ir::TypeSet always =
+      ops::kFloats | ops::kIntegers | ops::kBool | ops::kFloat8s | ir::TypeSet{ir::DType::kI4, ir::DType::kU4};
   return traits.float64 ? always | ir::TypeSet{ir::DType::kF64} : always;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/program.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <functional>
 #include <numeric>
@@ -36,6 +37,19 @@ int64_t position_of(const ir::Size& index, const std::vector<int64_t>& earlier_s
   }
 }
 
+/// Whether the segment is the whole model, for every input that the runtime lets through.
+bool is_only_program(const ops::Model& model, const ops::Entry& entry, const ops::Segment& segment) {
+  const auto is_fixed = [&](const ops::SymbolSource& symbol) {
+    const auto declared = entry.shapes.find(symbol.slot);
+    const auto axis = static_cast<size_t>(symbol.index.offset());
+    return symbol.kind == ops::SymbolSource::Kind::kExtent && declared != entry.shapes.end() &&
+           axis < declared->second.size() && declared->second[axis].size >= 0;
+  };
+  const auto has_rank = [](const ops::ValueInfo& input) { return input.shape.has_value(); };
+  return entry.step == 0 && !segment.next && std::ranges::all_of(model.inputs, has_rank) &&
+         std::ranges::all_of(segment.symbols, is_fixed);
+}
+
 }  // namespace
 
 Program::Program(const Context& context, const ops::Model& model, const ops::Entry& entry,
@@ -53,6 +67,7 @@ Program::Program(const Context& context, const ops::Model& model, const ops::Ent
     first_symbols_.assign(trace.values().symbols().begin(), trace.values().symbols().end());
   }
   guards_of_symbol_ = guards_by_symbol(guards_, first_symbols_.size());
+  if (is_only_program(model, entry, segment_)) weights.expect_no_other_program();
   weights_ = std::make_shared<const WeightBuffers>(weights.fold(graph));
   if (options.debug.print_graph) {
     std::string text = to_string(graph);

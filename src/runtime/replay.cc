@@ -175,7 +175,8 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
   std::memcpy(instance.table->mapped(), head.data(), head.size() * kWord);
   write_elastic(instance, sizes);
 
-  gpu::Ticket ticket = queue.replay(instance.recording, std::move(touched), flight);
+  RunScope::stop_if_terminated();
+  gpu::Ticket ticket = queue.replay(instance.recording, touched, flight, RunScope::stop_if_terminated);
   if (flight->guards) ticket = flight->guards->collect(*context.device);
   const auto check = [flight, profile] {
     const Replayer& self = *flight->owner;

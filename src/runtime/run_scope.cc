@@ -7,6 +7,7 @@
 
 #include "gpu/device.h"
 #include "gpu/os.h"
+#include "ir/error.h"
 
 namespace ortvk::runtime {
 namespace {
@@ -21,6 +22,7 @@ struct Run {
   bool spin = false;
   std::weak_ptr<SessionMemory> memory;
   uint64_t id = 0;
+  const volatile bool* terminate = nullptr;
 };
 
 struct ThreadState {
@@ -57,9 +59,9 @@ void finish_all(bool spin) {
 
 }  // namespace
 
-void RunScope::begin(bool spin, const std::shared_ptr<SessionMemory>& memory) {
+void RunScope::begin(bool spin, const std::shared_ptr<SessionMemory>& memory, const volatile bool* terminate) {
   gpu::refuse_if_forked();
-  state().runs.push_back({spin, memory, new_id()});
+  state().runs.push_back({spin, memory, new_id(), terminate});
 }
 
 void RunScope::end() {
@@ -69,6 +71,12 @@ void RunScope::end() {
 }
 
 bool RunScope::spins() { return !state().runs.empty() && state().runs.back().spin; }
+
+void RunScope::stop_if_terminated() {
+  const volatile bool* terminate = state().runs.empty() ? nullptr : state().runs.back().terminate;
+  // In the runtime's own words, which programs look for.
+  if (terminate != nullptr && *terminate) fail("Exiting due to terminate flag being set to true.");
+}
 
 uint64_t RunScope::id() { return state().runs.empty() ? new_id() : state().runs.back().id; }
 

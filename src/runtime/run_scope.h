@@ -20,12 +20,16 @@ class RunScope {
  public:
   RunScope() = delete;
 
-  /// Starts a run, which may lie inside another. With `spin`, its waits poll throughout.
-  static void begin(bool spin, const std::shared_ptr<SessionMemory>& memory = nullptr);
+  /// Starts a run, which may lie inside another. With `spin`, its waits poll throughout. `terminate` is the caller's
+  /// flag to end it early.
+  static void begin(bool spin, const std::shared_ptr<SessionMemory>& memory = nullptr,
+                    const volatile bool* terminate = nullptr);
   /// Settles and leaves the innermost run, even when a check throws.
   static void end();
   /// Whether the innermost run polls throughout its waits.
   static bool spins();
+  /// Fails if the caller has asked the innermost run to end.
+  static void stop_if_terminated();
   /// Tells the innermost run from all others. Outside a run, each call gives a new one.
   static uint64_t id();
   /// The innermost run's, or null.

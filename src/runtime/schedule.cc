@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/error.h"
+#include "kernels/literals.h"
 
 namespace ortvk::runtime {
 namespace {
@@ -54,7 +55,7 @@ std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const ker
   for (size_t i = 0; i < ways.size(); ++i) given[extensions_[i].value] = static_cast<int>(ways[i]);
   std::vector<Launch> launches;
   std::vector<ReadyVariant*> unbuilt;
-  std::vector<gpu::ShaderSource> sources;
+  std::vector<kernels::Dispatch*> dispatches;
   for (Entry& entry : entries_) {
     if (count_bytes(graph_, entry.value, sizes, options_.traits) == 0) continue;
     if (!entry.kernel)
@@ -63,12 +64,18 @@ std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const ker
     ReadyVariant& ready = entry.variants[choice];
     if (ready.pipelines.empty()) {
       ready.variant = entry.kernel->build(choice);
-      for (kernels::Dispatch& dispatch : ready.variant.dispatches) sources.push_back(std::move(dispatch.source));
+      for (kernels::Dispatch& dispatch : ready.variant.dispatches) dispatches.push_back(&dispatch);
       unbuilt.push_back(&ready);
     }
     launches.push_back({entry.value, &ready});
   }
-  if (sources.empty()) return launches;
+  if (dispatches.empty()) return launches;
+  kernels::share_shaders(dispatches);
+  std::vector<gpu::ShaderSource> sources;
+  sources.reserve(dispatches.size());
+  // Texts are large and seldom needed twice, so they are not kept.
+  for (kernels::Dispatch* dispatch : dispatches)
+    sources.push_back(source_of(*dispatch, std::exchange(dispatch->text, {})));
   const auto pipelines = device.pipelines(sources, options_.cache_dir);
   auto next = pipelines.begin();
   for (ReadyVariant* ready : unbuilt) {
@@ -87,8 +94,7 @@ void Schedule::build_sliced(const std::set<const kernels::Dispatch*>& dispatches
         const kernels::Dispatch* dispatch = &ready.variant.dispatches[i];
         if (!dispatches.contains(dispatch) || sliced_.contains(dispatch)) continue;
         missing.push_back(dispatch);
-        // Sources are large and seldom needed twice, so they are not kept.
-        sources.push_back(kernels::sliced(entry.kernel->build(choice).dispatches[i].source));
+        sources.push_back(sliced_source_of(*dispatch, entry.kernel->build(choice).dispatches[i].text));
       }
     }
   }

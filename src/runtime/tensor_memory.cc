@@ -1,6 +1,7 @@
 #include "runtime/tensor_memory.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "gpu/device.h"
 #include "gpu/os.h"
@@ -157,7 +158,9 @@ void copy_tensors(std::span<const TensorCopy> copies) {
   std::map<std::shared_ptr<gpu::Device>, std::vector<gpu::Download>> downloads;
   for (const TensorCopy& copy : copies) {
     if (copy.size == 0) continue;
-    if (copy.from_memory == nullptr) {
+    if (copy.from_memory == nullptr && copy.to_memory == nullptr) {
+      std::memmove(copy.to, copy.from, static_cast<size_t>(copy.size));
+    } else if (copy.from_memory == nullptr) {
       copy.to_memory->upload(copy.to, copy.from, copy.size);
     } else if (copy.to_memory != nullptr) {
       copy_on_devices(copy);

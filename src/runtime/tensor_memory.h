@@ -74,7 +74,7 @@ class TensorMemory {
   std::map<uintptr_t, Allocation> allocations_;
 };
 
-/// A copy between two places, of which at least one is on a device. A null memory stands for the host.
+/// A null memory stands for the host.
 struct TensorCopy {
   TensorMemory* from_memory = nullptr;
   const void* from = nullptr;

@@ -64,7 +64,8 @@ ir::Hash Weights::add(const ops::Initializer& initializer) {
 const std::shared_ptr<gpu::Buffer>& Weights::buffer_of(const ir::Hash& key) {
   Entry& entry = entries_.at(key);
   if (entry.buffer) return entry.buffer;
-  if (entry.recipe && entry.host.empty()) {
+  if (entry.host.empty() && entry.bytes > 0) {
+    if (!entry.recipe) fail("internal error: a weight is needed that was dropped");
     hold(entry, compute(*entry.recipe).front());
   } else {
     const auto buffer = context_.memory->allocate(entry.bytes);
@@ -74,15 +75,18 @@ const std::shared_ptr<gpu::Buffer>& Weights::buffer_of(const ir::Hash& key) {
   return entry.buffer;
 }
 
-ir::Scalar Weights::element(const ir::Hash& key, ir::DType type, int64_t position) {
+void Weights::copy_to_host(const ir::Hash& key) {
   Entry& entry = entries_.at(key);
-  if (entry.host.empty()) {
-    std::vector<std::byte> bytes(static_cast<size_t>(entry.bytes));
-    const gpu::Download download{whole(buffer_of(key)), bytes.data()};
-    context_.device->queue().download({&download, 1}, false);
-    entry.host = std::move(bytes);
-  }
-  return read_element(entry.host, type, position);
+  if (!entry.host.empty()) return;
+  std::vector<std::byte> bytes(static_cast<size_t>(entry.bytes));
+  const gpu::Download download{whole(buffer_of(key)), bytes.data()};
+  context_.device->queue().download({&download, 1}, false);
+  entry.host = std::move(bytes);
+}
+
+ir::Scalar Weights::element(const ir::Hash& key, ir::DType type, int64_t position) {
+  copy_to_host(key);
+  return read_element(entries_.at(key).host, type, position);
 }
 
 WeightBuffers Weights::buffers_of(const ir::Graph& graph) {
@@ -173,14 +177,15 @@ std::shared_ptr<gpu::Buffer> Weights::find_twin(const std::shared_ptr<gpu::Buffe
 }
 
 void Weights::drop_packed(const ir::Graph& graph, const ir::HashSet& in_use) {
-  for (const auto& [source, rebuilt] : graph.inverses) {
+  for (const auto& [source, rebuilt, exact] : graph.inverses) {
     const ir::Hash key = std::get<ir::Constant>(graph[source].op).key;
     const auto* packed = std::get_if<ir::Constant>(&graph[graph[rebuilt].operands().front()].op);
     if (in_use.contains(key) || packed == nullptr || !in_use.contains(packed->key) || !entries_.contains(packed->key)) {
       continue;
     }
     Entry& entry = entries_.at(key);
-    if (!entry.recipe) entry.recipe = passes::extract(graph, {&rebuilt, 1});
+    if (exact && !entry.recipe) entry.recipe = passes::extract(graph, {&rebuilt, 1});
+    if (!entry.recipe && keeps_originals_) copy_to_host(key);
     hold(entry, nullptr);
   }
 }

@@ -22,6 +22,9 @@ class Weights {
   Weights& operator=(const Weights&) = delete;
   ~Weights();
 
+  /// Says that the program whose weights are folded next is the last, so no other can need what packing has rounded.
+  void expect_no_other_program() { keeps_originals_ = false; }
+
   /// Uploads the bytes, unless equal ones are there already.
   ir::Hash add(const ops::Initializer& initializer);
 
@@ -37,11 +40,12 @@ class Weights {
     bool given = false;                   ///< By the model, so that its key is the hash of its bytes.
     bool borrowed = false;                ///< Whether the buffer is another entry's.
     std::shared_ptr<gpu::Buffer> buffer;  ///< Null until a small weight is needed, and once a large one is dropped.
-    std::vector<std::byte> host;          ///< Of a small weight, or of one that the host has had to read.
-    std::optional<ir::Graph> recipe;      ///< Its one output is the dropped weight.
+    std::vector<std::byte> host;      ///< Of a weight that is small, that the host has read, or that packing rounded.
+    std::optional<ir::Graph> recipe;  ///< Its one output is the dropped weight.
   };
 
   const std::shared_ptr<gpu::Buffer>& buffer_of(const ir::Hash& key);
+  void copy_to_host(const ir::Hash& key);
   WeightBuffers buffers_of(const ir::Graph& graph);
   void hold(Entry& entry, std::shared_ptr<gpu::Buffer> buffer);
   /// Runs a graph that has no inputs and no symbols.
@@ -54,6 +58,7 @@ class Weights {
 
   const Context& context_;
   ir::HashMap<Entry> entries_;
+  bool keeps_originals_ = true;
 };
 
 }  // namespace ortvk::runtime

@@ -65,7 +65,7 @@ void store(int line, int chunk, float totals[WIDTH], float greatest, float weigh
 #if HAS_SINK
   weight_sum += exp(sink_of(query_of(line)) - reference_of(greatest));
 #endif
-  const bool sees_nothing = RANGED != 0 ? weight_sum == 0.0 : KEYS == 0;
+  const bool sees_nothing = ZERO_MASKED_ROWS != 0 ? weight_sum == 0.0 : KEYS == 0;
   const bool gives_zeros = sees_nothing || (ZERO_NAN_ROWS != 0 && !(weight_sum > 0.0));
   UNROLL(i, WIDTH) totals[i] = gives_zeros ? 0.0 : totals[i] * (1.0 / weight_sum);
   if (first_query + line < QUERIES && chunk * WIDTH < VALUE_FEATURES) store_chunk(first_query + line, chunk, totals);

@@ -33,7 +33,8 @@ void AttentionBodies::write_place(ShaderBuilder& shader, int64_t tile_queries) c
   shader.define("QUERIES", queries());
   shader.define("KEYS", attention_.keys);
   shader.define("VALUE_FEATURES", value_features());
-  shader.define("ZERO_NAN_ROWS", attention_.zero_nan_rows);
+  shader.define("ZERO_MASKED_ROWS", ranged || attention_.zero_rows == ir::ZeroRows::kMasked);
+  shader.define("ZERO_NAN_ROWS", attention_.zero_rows == ir::ZeroRows::kNaN);
   shader.define("RANGED", ranged);
   shader.define("HAS_SINK", attention_.sink.defined());
   const auto write = [&](const char* name, const Expr& expr, DType type) {

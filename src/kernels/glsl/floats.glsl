@@ -7,7 +7,26 @@ float with_sign_of(float magnitude, float x) {
   return uintBitsToFloat(floatBitsToUint(magnitude) | floatBitsToUint(x) & 0x80000000u);
 }
 
+// x with the lower half of its significand cleared.
+float upper_half(float x) { return uintBitsToFloat(floatBitsToUint(x) & 0xFFFFF000u); }
+#if USES_FLOAT64
+double upper_half(double x) { return packDouble2x32(unpackDouble2x32(x) & uvec2(0xF8000000u, ~0u)); }
+#endif
+
+// `precise` keeps a driver from fusing or reordering. It spreads to all that its function computes before, so it must
+// not stand in the function that holds a sum.
 #define ANY_FLOAT(T)                                                                      \
+  T op_add(T a, T b) { precise const T result = a + b; return result; }                   \
+  T op_subtract(T a, T b) { precise const T result = a - b; return result; }              \
+  T op_multiply(T a, T b) { precise const T result = a * b; return result; }              \
+  /* c - a * b, where the two nearly cancel. Products of halves are exact even if fma rounds twice. */ \
+  T residual(T c, T a, T b) {                                                             \
+    precise const T fused = fma(-a, b, c);                                                \
+    if (FUSES_MULTIPLY_ADD != 0) return fused;                                            \
+    precise const T a1 = upper_half(a), a2 = a - a1, b1 = upper_half(b), b2 = b - b1;     \
+    precise const T rest = fma(-a2, b2, fma(-a2, b1, fma(-a1, b2, fma(-a1, b1, c))));     \
+    return rest;                                                                          \
+  }                                                                                       \
   T op_abs(T x) { return abs(x); }                                                        \
   T op_floor(T x) { return floor(x); }                                                    \
   T op_ceil(T x) { return ceil(x); }                                                      \
@@ -29,12 +48,12 @@ float with_sign_of(float magnitude, float x) {
     a *= shrink;                                                                          \
     b *= shrink;                                                                          \
     precise const T rough = a / b;                                                        \
-    precise const T correction = fma(-rough, b, a) / b;                                   \
+    precise const T correction = residual(a, rough, b) / b;                                \
     return abs(correction) < abs(rough) ? rough + correction : rough;                     \
   }                                                                                       \
   T op_sqrt(T x) {                                                                        \
     precise const T rough = sqrt(x);                                                      \
-    precise const T correction = fma(-rough, rough, x) / (rough + rough);                 \
+    precise const T correction = residual(x, rough, rough) / (rough + rough);               \
     return abs(correction) < rough ? rough + correction : rough;                          \
   }                                                                                       \
   /* Long division by doubling, in which every subtraction is exact. */                   \
@@ -117,7 +136,7 @@ float one_plus_erf(float x) {
   const float z = abs(x);
   const float high = -0.00116782496 + z * (-0.00121614666 + z * (0.000350688761 - z * 3.249538e-05));
   const float tail = exp2(z * (-1.62790975 + z * (-0.918395945 + z * (-0.148597788 + z * (0.0285523175 + z * high)))));
-  return x < 0.0 ? tail : 2.0 - tail;
+  return op_add(1.0, with_sign_of(abs(op_subtract(1.0, tail)), x));
 }
 
 // The sine of x + quarter_turns * pi / 2. The angle is reduced in fixed point, by the 96 bits of 2 / pi that matter at

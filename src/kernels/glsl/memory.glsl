@@ -11,18 +11,25 @@ VIEWS(32, uint, 4)
 VIEWS(64, uvec2, 8)
 VIEWS(128, uvec4, 16)
 
-uvec4 load_8(uint64_t base, int index) { return uvec4(uint(Source8(base).items[uint(index)]), 0, 0, 0); }
-uvec4 load_4(uint64_t base, int index) { return load_8(base, index >> 1) >> (index & 1) * 4; }
-uvec4 load_16(uint64_t base, int index) { return uvec4(uint(Source16(base).items[uint(index)]), 0, 0, 0); }
-uvec4 load_32(uint64_t base, int index) { return uvec4(Source32(base).items[uint(index)], 0, 0, 0); }
-uvec4 load_64(uint64_t base, int index) { return uvec4(Source64(base).items[uint(index)], 0, 0); }
-uvec4 load_128(uint64_t base, int index) { return Source128(base).items[uint(index)]; }
+// A driver may compute an array's offsets in 32 bits.
+#if WIDE_OFFSETS
+#define ITEM(View, bytes, base, index) View(base + uint64_t(uint(index)) * bytes).items[0]
+#else
+#define ITEM(View, bytes, base, index) View(base).items[uint(index)]
+#endif
 
-void store_8(uint64_t base, int index, uvec4 raw) { Sink8(base).items[uint(index)] = uint8_t(raw.x); }
-void store_16(uint64_t base, int index, uvec4 raw) { Sink16(base).items[uint(index)] = uint16_t(raw.x); }
-void store_32(uint64_t base, int index, uvec4 raw) { Sink32(base).items[uint(index)] = raw.x; }
-void store_64(uint64_t base, int index, uvec4 raw) { Sink64(base).items[uint(index)] = raw.xy; }
-void store_128(uint64_t base, int index, uvec4 raw) { Sink128(base).items[uint(index)] = raw; }
+uvec4 load_8(uint64_t base, int index) { return uvec4(uint(ITEM(Source8, 1, base, index)), 0, 0, 0); }
+uvec4 load_4(uint64_t base, int index) { return load_8(base, index >> 1) >> (index & 1) * 4; }
+uvec4 load_16(uint64_t base, int index) { return uvec4(uint(ITEM(Source16, 2, base, index)), 0, 0, 0); }
+uvec4 load_32(uint64_t base, int index) { return uvec4(ITEM(Source32, 4, base, index), 0, 0, 0); }
+uvec4 load_64(uint64_t base, int index) { return uvec4(ITEM(Source64, 8, base, index), 0, 0); }
+uvec4 load_128(uint64_t base, int index) { return ITEM(Source128, 16, base, index); }
+
+void store_8(uint64_t base, int index, uvec4 raw) { ITEM(Sink8, 1, base, index) = uint8_t(raw.x); }
+void store_16(uint64_t base, int index, uvec4 raw) { ITEM(Sink16, 2, base, index) = uint16_t(raw.x); }
+void store_32(uint64_t base, int index, uvec4 raw) { ITEM(Sink32, 4, base, index) = raw.x; }
+void store_64(uint64_t base, int index, uvec4 raw) { ITEM(Sink64, 8, base, index) = raw.xy; }
+void store_128(uint64_t base, int index, uvec4 raw) { ITEM(Sink128, 16, base, index) = raw; }
 
 // Gives the condition, and tells the host if it is false where it matters.
 bool require(bool condition, bool matters, uint64_t status, int message) {
@@ -42,13 +49,24 @@ SMALL_INTEGER(uint8, uint, 8)
 SMALL_INTEGER(int16, int, 16)
 SMALL_INTEGER(uint16, uint, 16)
 
+vec2 unpack_halves(uint word) {
+#if CONVERTS_HALVES
+  return unpackHalf2x16(word);
+#else
+  // The device's own conversion may flush subnormals to zero.
+  const uvec2 halves = uvec2(word, word >> 16);
+  const uvec2 subnormal = floatBitsToUint(vec2(halves & 0x3FFu) * (1.0 / 16777216.0)) | (halves & 0x8000u) << 16;
+  return mix(unpackHalf2x16(word), uintBitsToFloat(subnormal), equal(halves & 0x7C00u, uvec2(0u)));
+#endif
+}
+
 bool decode_bool(uvec4 raw, int lane) { return decode_uint8(raw, lane) != 0u; }
 int decode_int32(uvec4 raw, int lane) { return int(raw[lane]); }
 uint decode_uint32(uvec4 raw, int lane) { return raw[lane]; }
 uint64_t decode_uint64(uvec4 raw, int lane) { return packUint2x32(lane == 0 ? raw.xy : raw.zw); }
 int64_t decode_int64(uvec4 raw, int lane) { return int64_t(decode_uint64(raw, lane)); }
 float decode_float32(uvec4 raw, int lane) { return uintBitsToFloat(raw[lane]); }
-float decode_float16(uvec4 raw, int lane) { return unpackHalf2x16(raw[lane / 2])[lane % 2]; }
+float decode_float16(uvec4 raw, int lane) { return unpack_halves(raw[lane / 2])[lane % 2]; }
 float decode_bfloat16(uvec4 raw, int lane) { return uintBitsToFloat(decode_uint16(raw, lane) << 16); }
 
 uint encode_bool(bool x) { return uint(x); }
@@ -70,7 +88,7 @@ uint shift_rounding(uint value, uint dropped) {
 
 uint encode_bfloat16(float x) { return isnan(x) ? 0x7FC0u : shift_rounding(floatBitsToUint(x), 16u); }
 
-// float16 by integer arithmetic, for devices whose own conversion may round in any direction.
+// float16 by integer arithmetic, for devices whose own conversion may round in any direction, or flush.
 uint encode_float16_exactly(float x) {
   const uint sign_bit = floatBitsToUint(x) >> 16 & 0x8000u;
   const uint magnitude = floatBitsToUint(x) & 0x7FFFFFFFu;
@@ -92,5 +110,5 @@ uint pack_halves(float low, float high) {
 uint encode_float16(float x) { return pack_halves(x, 0.0); }
 
 // A driver may drop a conversion that is at once undone, but it cannot see through integer arithmetic.
-float round_to_float16(float x) { return unpackHalf2x16(encode_float16_exactly(x)).x; }
+float round_to_float16(float x) { return unpack_halves(encode_float16_exactly(x)).x; }
 float round_to_bfloat16(float x) { return uintBitsToFloat(encode_bfloat16(x) << 16); }

@@ -16,9 +16,14 @@
 // SignedZeroInfNanPreserve for float32.
 spirv_execution_mode(capabilities = [4466], 4461, 32);
 #endif
+#if KEEPS_DOUBLE_SPECIALS
+spirv_execution_mode(capabilities = [4466], 4461, 64);
+#endif
 #if CONVERTS_HALVES
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
-// RoundingModeRTE for float16.
+// DenormPreserve, SignedZeroInfNanPreserve and RoundingModeRTE for float16.
+spirv_execution_mode(capabilities = [4464], 4459, 16);
+spirv_execution_mode(capabilities = [4466], 4461, 16);
 spirv_execution_mode(capabilities = [4467], 4462, 16);
 #endif
 

@@ -59,7 +59,7 @@ float from_quad(float value, int flipped) {
   return uintBitsToFloat(exchanged[0][thread_index() ^ flipped].x);
 }
 
-vec2 halves_of(uint word) { return unpackHalf2x16(word); }
+vec2 halves_of(uint word) { return unpack_halves(word); }
 
 #else
 #define NO_SUMS MatrixC(0.0)

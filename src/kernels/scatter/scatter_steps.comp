@@ -9,19 +9,19 @@
 #define STORE 2
 #define EXACT 3
 
-layout(buffer_reference, buffer_reference_align = 4) buffer Table { int last[]; };
+layout(buffer_reference, buffer_reference_align = 4) buffer Table { int items[]; };
 
 void main() {
   if (!enter()) return;
   const int item = group_index() * THREADS + thread_index();
   if (item >= ITEMS) return;
 #if STEP == CLEAR
-  Table(WORKSPACE).last[item] = -1;
+  ITEM(Table, 4, WORKSPACE, item) = -1;
 #elif STEP == CLAIM
   const int target = target_of(item);
-  if (target >= 0) atomicMax(Table(WORKSPACE).last[target], item);
+  if (target >= 0) atomicMax(ITEM(Table, 4, WORKSPACE, target), item);
 #elif STEP == STORE
-  store(item, Table(WORKSPACE).last[item]);
+  store(item, ITEM(Table, 4, WORKSPACE, item));
 #else
   const int target = target_of(item);
   if (target >= 0) store(target, item);

@@ -72,6 +72,15 @@ Lowering Swish(Attributes& attributes) { return swish(attributes.get("alpha", 1.
 
 Lowering QuickGelu(Attributes& attributes) { return swish(attributes.get("alpha", 1.702F)); }
 
+Lowering SwiGLU(Attributes& attributes) {
+  return [alpha = attributes.get("alpha", 1.0F)](Call& call) {
+    const Value gate = call.input(0);
+    const Value linear = call.input(1);
+    expect_shape(linear, gate.shape(), "B");
+    return map(like(gate), [&](const Index& i) { return gate.at(i) * logistic(alpha * gate.at(i)) * linear.at(i); });
+  };
+}
+
 Lowering Softplus(Attributes& /*attributes*/) { return unary(soft_plus); }
 
 Lowering Softsign(Attributes& /*attributes*/) {
@@ -190,6 +199,7 @@ std::vector<Operator> activations_operators() {
       {"Sigmoid", Since(6), 1, kReals, Sigmoid},
       {"Softplus", Since(1), 1, kReals, Softplus},
       {"Softsign", Since(1), 1, kReals, Softsign},
+      {"SwiGLU", Since(28), 2, kReals, SwiGLU},
       {"Swish", Since(24), 1, kReals, Swish},
       {"ThresholdedRelu", Since(1), 1, kReals, ThresholdedRelu},
       {"BiasAdd", Since(1), 3, kReals, BiasAdd, ir::Role::kOther, kMicrosoft},

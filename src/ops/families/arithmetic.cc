@@ -2,6 +2,7 @@
 #include <functional>
 #include <utility>
 
+#include "ops/float8.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {
@@ -73,7 +74,9 @@ Lowering Mod(Attributes& attributes) {
   if (fmod != 0 && fmod != 1) decline("'fmod' must be 0 or 1");
   return division([=](const Expr& a, const Expr& b) {
     const Expr rest = a % b;
-    return fmod == 1 ? rest : select(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
+    if (fmod == 1) return rest;
+    const Expr zero = select(b < 0, -cast(0, b.type()), 0);
+    return select(equal(rest, 0), zero, select((rest < 0) ^ (b < 0), rest + b, rest));
   });
 }
 
@@ -103,14 +106,16 @@ Lowering Pow(Attributes& attributes) {
 }
 
 Lowering Cast(Attributes& attributes) {
-  // The output's type says the same as 'to', and the others concern 8-bit floats.
-  for (const char* name : {"to", "saturate", "round_mode"}) attributes.ignore(name);
-  return [type = attributes.output_type()](Call& call) {
+  attributes.ignore("to");  // The output's type says the same.
+  return [type = attributes.output_type(), rounding = Float8Rounding(attributes)](Call& call) {
     const Value x = call.input(0);
-    if (bits(type) != 4 || !is_float(x.type())) return cast(x, type);
-    // Unlike the wider integers, the 4-bit ones are defined to take the nearest value.
-    return map({call.graph(), type, x.shape()},
-               [&](const Index& index) { return cast(round_even(x.at(index)), type); });
+    if (x.type() == type) return x;
+    return map({call.graph(), type, x.shape()}, [&](const Index& index) {
+      const Expr element = decoded(x.at(index), x.type());
+      if (is_float8(type)) return rounding.encode(cast(element, DType::kF32), type);
+      // Unlike the wider integers, the 4-bit ones are defined to take the nearest value.
+      return cast(bits(type) == 4 ? round_even(element) : element, type);
+    });
   };
 }
 

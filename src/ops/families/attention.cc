@@ -2,6 +2,7 @@
 
 #include "ops/attention.h"
 
+#include <algorithm>
 #include <array>
 
 #include "ops/operator.h"
@@ -26,9 +27,41 @@ Expr masked(const Expr& score, const Value& mask, const Index& index, const Atte
   if (!whole && length > attention.keys) fail("the mask ", mask.shape(), " is longer than the keys");
   const Expr element = mask.broadcast_at(index, {attention.batch, attention.heads, attention.queries, length});
   const Expr hidden = minus_infinity(score.type());
-  const Expr result =
-      mask.type() == DType::kBool ? select(element, score, hidden) : score + cast(element, score.type());
+  const Expr result = score + (mask.type() == DType::kBool ? select(element, 0, hidden) : cast(element, score.type()));
   return whole ? result : branch(below(index[3], length), result, hidden);
+}
+
+/// How many keys before and after its own a query sees. A negative number is no bound.
+struct Window {
+  int64_t left = -1;
+  int64_t right = -1;
+};
+
+/// `past` is the number of keys before the first query's own, unless there are `lengths`, whose last keys are those.
+void limit_keys(Call& call, Attention& attention, Window window, const Size& past,
+                const std::optional<Value>& lengths) {
+  if (!lengths && window.left < 0 && window.right < 0) return;
+  if (lengths) expect_shape(*lengths, {attention.batch}, "nonpad_kv_seqlen");
+  const auto length = [&call, &attention, lengths](const Size& batch) {
+    if (!lengths) return attention.keys;
+    const Expr given = lengths->at({batch});
+    const Expr valid = call.require((given >= 0) & (given <= value_of(attention.keys)),
+                                    "nonpad_kv_seqlen is negative or beyond the number of keys");
+    return to_size(select(valid, cast(given, DType::kI32), 0));
+  };
+  const auto key_at = [=, &attention](const Size& batch, const Size& query, const Size& distance) {
+    const Size end = length(batch);
+    return value_of(max(min((lengths ? end - attention.queries : past) + query + distance, end), 0));
+  };
+  // A window is cut to what can matter, so that no index overflows.
+  const Size widest = attention.keys + attention.queries;
+  attention.end_key = [=](const Size& batch, const Size& query) {
+    return window.right < 0 ? value_of(max(length(batch), 0)) : key_at(batch, query, min(widest, window.right) + 1);
+  };
+  if (window.left < 0) return;
+  attention.first_key = [=](const Size& batch, const Size& query) {
+    return key_at(batch, query, -min(widest, window.left));
+  };
 }
 
 Lowering StandardAttention(Attributes& attributes) {
@@ -36,9 +69,12 @@ Lowering StandardAttention(Attributes& attributes) {
   attributes.ignore("softmax_precision");
   const int64_t stage = attributes.get("qk_matmul_output_mode", 0);
   if (stage < kScaled || stage > kWeights) decline("qk_matmul_output_mode ", stage, " is unknown");
-  return [stage, causal = attributes.flag("is_causal"), heads = attributes.get("q_num_heads", 0),
-          key_heads = attributes.get("kv_num_heads", 0), scale = attributes.find<float>("scale"),
-          cap = attributes.get("softcap", 0.0F), shows_scores = attributes.has_output(3)](Call& call) {
+  Window window{attributes.get("left_window_size", -1), attributes.get("right_window_size", -1)};
+  if (std::min(window.left, window.right) < -1) decline("a window's size must be -1 or more");
+  if (attributes.flag("is_causal")) window.right = 0;
+  return [stage, window, heads = attributes.get("q_num_heads", 0), key_heads = attributes.get("kv_num_heads", 0),
+          scale = attributes.find<float>("scale"), cap = attributes.get("softcap", 0.0F),
+          shows_scores = attributes.has_output(3)](Call& call) {
     const bool merged = call.input(0).rank() == 3;
     const auto operand = [&](size_t input, int64_t count, const char* what) {
       expect_rank(call.input(input), merged ? 3 : 4, merged ? 3 : 4, what);
@@ -55,25 +91,12 @@ Lowering StandardAttention(Attributes& attributes) {
     Attention attention = Attention::of(operand(0, heads, "the query"), key, value);
 
     const double factor = scale ? *scale : attention.scale_or_default(0);
-    attention.zero_masked_rows = mask || lengths;
+    attention.zero_masked_rows = mask || lengths || window.left >= 0;
     attention.score = [&](const Index& index, const Expr& dot) {
       const Expr capped = soft_cap(dot * factor, cap);
       return mask ? masked(capped, *mask, index, attention) : capped;
     };
-    if (lengths) {
-      expect_shape(*lengths, {attention.batch}, "nonpad_kv_seqlen");
-      attention.end_key = [&](const Size& batch, const Size& query) {
-        const Expr given = lengths->at({batch});
-        const Expr valid = call.require((given >= 0) & (given <= value_of(attention.keys)),
-                                        "nonpad_kv_seqlen is negative or beyond the number of keys");
-        const Size length = to_size(select(valid, cast(given, DType::kI32), 0));
-        return value_of(max(causal ? length - attention.queries + query + 1 : length, 0));
-      };
-    } else if (causal) {
-      attention.end_key = [&](const Size&, const Size& query) {
-        return value_of(min((past_key ? past_key->extent(2) : 0) + query + 1, attention.keys));
-      };
-    }
+    limit_keys(call, attention, window, past_key ? past_key->extent(2) : 0, lengths);
 
     Outputs outputs{merged ? merge_heads(attention.output()) : attention.output(), key, value};
     if (!shows_scores) return outputs;
@@ -121,7 +144,7 @@ Lowering TensorScatter(Attributes& attributes) {
 
 std::vector<Operator> attention_operators() {
   return {
-      {"Attention", {23, 24}, 7, kReals, StandardAttention},
+      {"Attention", Since(23), 7, kReals, StandardAttention},
       {"TensorScatter", Since(24), 3, kAnyType, TensorScatter},
   };
 }

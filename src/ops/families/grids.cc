@@ -97,6 +97,7 @@ std::vector<Operator> grids_operators() {
   return {
       {"AffineGrid", Since(20), 2, kReals, AffineGrid},
       {"GridSample", Since(16), 2, kAnyType, GridSample},
+      {"GridSample", Since(1), 2, kAnyType, GridSample, ir::Role::kOther, kMicrosoft},
   };
 }
 

@@ -32,7 +32,8 @@ struct Settings {
   int64_t key_heads = 0;
   float scale = 0;
   float cap = 0;
-  float norm_epsilon = 0;
+  float query_epsilon = 0;
+  float key_epsilon = 0;
   int64_t window = -1;
   int64_t shown_scores = 0;  ///< None, before the softmax, or after it.
   bool causal = true;
@@ -112,8 +113,8 @@ std::vector<Value> operands_of(Call& call, const Settings& settings) {
     operands = {narrow(packed, 1, 0, settings.heads), narrow(packed, 1, settings.heads, settings.key_heads),
                 narrow(packed, 1, settings.heads + settings.key_heads, settings.key_heads)};
   }
-  operands[0] = normalized(operands[0], call.optional_input(kQueryNorm), settings.norm_epsilon);
-  operands[1] = normalized(operands[1], call.optional_input(kKeyNorm), settings.norm_epsilon);
+  operands[0] = normalized(operands[0], call.optional_input(kQueryNorm), settings.query_epsilon);
+  operands[1] = normalized(operands[1], call.optional_input(kKeyNorm), settings.key_epsilon);
   return operands;
 }
 
@@ -237,11 +238,13 @@ Outputs lower(Call& call, const Settings& settings) {
 }
 
 Lowering GroupQueryAttention(Attributes& attributes) {
+  const float epsilon = attributes.get("qk_norm_epsilon", 1e-6F);
   const Settings settings{.heads = attributes.required<int64_t>("num_heads"),
                           .key_heads = attributes.required<int64_t>("kv_num_heads"),
                           .scale = attributes.get("scale", 0.0F),
                           .cap = attributes.get("softcap", 0.0F),
-                          .norm_epsilon = attributes.get("qk_norm_epsilon", 1e-6F),
+                          .query_epsilon = attributes.get("q_norm_epsilon", epsilon),
+                          .key_epsilon = attributes.get("k_norm_epsilon", epsilon),
                           .window = attributes.get("local_window_size", -1),
                           .shown_scores = attributes.get("qk_output", 0),
                           .causal = attributes.flag("causal", true),

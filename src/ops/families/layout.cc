@@ -151,7 +151,8 @@ Lowering DepthToSpace(Attributes& attributes) {
 }
 
 Lowering SpaceToDepth(Attributes& attributes) {
-  return [block = Size(block_size(attributes))](Call& call) {
+  return [block = Size(block_size(attributes)),
+          depth_last = attributes.one_of("mode", {"DCR", "CRD"}) == "DCR"](Call& call) {
     const Value x = call.input(0);
     expect_rank(x, 4, 4, "the input");
     if (x.extent(2) % block != 0 || x.extent(3) % block != 0) {
@@ -162,7 +163,8 @@ Lowering SpaceToDepth(Attributes& attributes) {
     const Value blocks = map(like(x, {x.extent(0), block, block, x.extent(1), height, width}), [&](const Index& index) {
       return x.at({index[0], index[3], index[4] * block + index[1], index[5] * block + index[2]});
     });
-    return reshape(blocks, {x.extent(0), x.extent(1) * block * block, height, width});
+    return reshape(depth_last ? blocks : move_axis(blocks, 3, 1),
+                   {x.extent(0), x.extent(1) * block * block, height, width});
   };
 }
 

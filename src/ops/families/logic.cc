@@ -25,7 +25,11 @@ Lowering IsInf(Attributes& attributes) {
 
 Lowering BitShift(Attributes& attributes) {
   const bool left = attributes.one_of("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  return binary([=](const Expr& x, const Expr& places) { return left ? x << places : x >> places; });
+  return binary([=](const Expr& x, const Expr& places) {
+    if (left) return x << places;
+    // Shifting a negative number too far leaves its sign.
+    return select((x < 0) & ((places < 0) | (places >= bits(x.type()))), -1, x >> places);
+  });
 }
 
 Lowering Where(Attributes& /*attributes*/) {
@@ -41,7 +45,7 @@ Lowering Where(Attributes& /*attributes*/) {
 std::vector<Operator> logic_operators() {
   return {
       {"And", Since(7), 2, kBool, Binary<ir::Op::kAnd>},
-      {"BitShift", Since(11), 2, kUnsigned, BitShift},
+      {"BitShift", Since(11), 2, kIntegers, BitShift},
       {"BitwiseAnd", Since(18), 2, kIntegers, Binary<ir::Op::kAnd>},
       {"BitwiseNot", Since(18), 1, kIntegers, Not},
       {"BitwiseOr", Since(18), 2, kIntegers, Binary<ir::Op::kOr>},

@@ -152,6 +152,24 @@ Lowering GroupNormalization(Attributes& attributes) {
   };
 }
 
+/// Adds SkipGroupNorm's skip and bias to `x`, whose channels have moved from the axis `channel` to axis 1.
+Value plus_skip(Call& call, const Value& x, size_t channel) {
+  const auto given = call.optional_input(3);
+  if (!given) return x;
+  const Shape flat = part(x.shape(), 0, 2);
+  if (given->rank() == 2) expect_shape(*given, flat, "'skip'");
+  if (given->rank() != 2) expect_rank(*given, x.rank(), x.rank(), "'skip'");
+  const Value skip =
+      given->rank() == 2 ? reshape(*given, ir::joined(flat, Shape(x.rank() - 2, 1))) : move_axis(*given, channel, 1);
+  const auto bias = call.optional_input(4);
+  if (bias) expect_shape(*bias, {x.extent(1)}, "'bias'");
+  return map(like(x), [&](const Index& i) {
+    const Expr sum = x.at(i) + skip.broadcast_at(i, x.shape());
+    return bias ? sum + bias->at({i[1]}) : sum;
+  });
+}
+
+/// Also SkipGroupNorm.
 Lowering GroupNorm(Attributes& attributes) {
   const int64_t activation = attributes.required<int64_t>("activation");
   if (activation != 0 && activation != 1) decline("the activation must be 0 for none or 1 for SiLU");
@@ -159,10 +177,10 @@ Lowering GroupNorm(Attributes& attributes) {
           channels_last = attributes.flag("channels_last", true)](Call& call) {
     expect_rank(call.input(0), 2, SIZE_MAX, "the input");
     const size_t channel = channels_last ? call.input(0).rank() - 1 : 1;
-    const Value x = move_axis(call.input(0), channel, 1);
-    const Value y = move_axis(normalize_groups(call, x, groups, group_size(x, groups), epsilon), 1, channel);
-    if (activation == 0) return y;
-    return map(like(y), [&](const Index& i) { return y.at(i) * logistic(y.at(i)); });
+    const Value x = plus_skip(call, move_axis(call.input(0), channel, 1), channel);
+    Value y = move_axis(normalize_groups(call, x, groups, group_size(x, groups), epsilon), 1, channel);
+    if (activation == 1) y = map(like(y), [&](const Index& i) { return y.at(i) * logistic(y.at(i)); });
+    return Outputs{y, move_axis(x, 1, channel)};
   };
 }
 
@@ -228,6 +246,7 @@ std::vector<Operator> norms_operators() {
       {"MeanVarianceNormalization", Since(1), 1, kReals, MeanVarianceNormalization},
       {"RMSNormalization", Since(23), 2, kReals, RMSNormalization},
       {"SimplifiedLayerNormalization", Since(1), 2, kReals, RMSNormalization},
+      {"SkipGroupNorm", Since(1), 5, kFloats, GroupNorm, ir::Role::kOther, kMicrosoft},
       {"Softmax", Since(1), 1, kReals, Softmax<softmax>},
   };
 }

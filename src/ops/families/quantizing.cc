@@ -1,12 +1,14 @@
 // Operators that go between floats and quantised integers.
 
+#include "ops/float8.h"
 #include "ops/operator.h"
 #include "ops/quantization.h"
 
 namespace ortvk::ops {
 namespace {
 
-constexpr ir::TypeSet kQuantizedTypes = kBytes | ir::TypeSet{DType::kI4, DType::kU4, DType::kI16, DType::kU16};
+constexpr ir::TypeSet kQuantizedTypes =
+    kBytes | kFloat8s | ir::TypeSet{DType::kI4, DType::kU4, DType::kI16, DType::kU16};
 constexpr ir::TypeSet kInt32{DType::kI32};
 
 /// Which elements of a tensor share a scale and a zero point: all, those at one place on an axis, or a block along it.
@@ -25,17 +27,19 @@ class Granularity {
     const auto zero_point = call.optional_input(2);
     return map({call.graph(), type, x.shape()}, [&](const Index& index) {
       const Expr scale = cast(parameter(call.input(1), x, index, "the scale"), DType::kF32);
-      return function(x.at(index), scale, zero_point ? parameter(*zero_point, x, index, "the zero point") : Expr(0));
+      return function(decoded(x.at(index), x.type()), scale,
+                      zero_point ? parameter(*zero_point, x, index, "the zero point") : Expr(0));
     });
   }
 
  private:
   [[nodiscard]] Expr parameter(const Value& values, const Value& x, const Index& index, const char* what) const {
-    if (block_size_ == 0 || values.rank() == 0)
-      return along_axis(values, x, axis_, what).broadcast_at(index, x.shape());
+    if (block_size_ == 0 || values.rank() == 0) {
+      return decoded(along_axis(values, x, axis_, what).broadcast_at(index, x.shape()), values.type());
+    }
     const size_t axis = normalize_axis(axis_, x.rank());
     expect_shape(values, with(x.shape(), axis, ceil_div(x.shape()[axis], block_size_)), what);
-    return values.at(with(index, axis, index[axis] / block_size_));
+    return decoded(values.at(with(index, axis, index[axis] / block_size_)), values.type());
   }
 
   int64_t axis_;
@@ -54,14 +58,14 @@ DType division_type(int64_t precision) {
 }
 
 Lowering QuantizeLinear(Attributes& attributes) {
-  attributes.ignore("saturate");      // It concerns only 8-bit floats.
   attributes.ignore("output_dtype");  // The output has that type.
   const DType type = attributes.output_type();
   if (!kQuantizedTypes.contains(type)) decline("an output of ", type, " is not supported");
-  return [=, granularity = Granularity(attributes),
+  return [=, granularity = Granularity(attributes), rounding = Float8Rounding(attributes),
           precision = division_type(attributes.get("precision", 0))](Call& call) {
     return granularity.apply(call, type, [&](const Expr& x, const Expr& scale, const Expr& zero_point) {
-      return round_to_integer(cast(cast(x, precision) / cast(scale, precision), precision), zero_point, type);
+      const Expr steps = cast(cast(x, precision) / cast(scale, precision), precision);
+      return is_float8(type) ? rounding.encode(steps + zero_point, type) : round_to_integer(steps, zero_point, type);
     });
   };
 }
@@ -90,7 +94,7 @@ std::vector<Operator> quantizing_operators() {
       {"DequantizeLinear", Since(10), 3, kQuantizedTypes | kInt32, DequantizeLinear},
       {"DequantizeLinear", Since(1), 3, kQuantizedTypes | kInt32, DequantizeLinear, ir::Role::kOther, kMicrosoft},
       {"DynamicQuantizeLinear", Since(11), 1, {DType::kF32}, DynamicQuantizeLinear},
-      {"QuantizeLinear", Since(10), 3, kFloats | kInt32, QuantizeLinear},
+      {"QuantizeLinear", Since(10), 3, kFloats | kFloat8s | kInt32, QuantizeLinear},
       {"QuantizeLinear", Since(1), 3, kFloats | kInt32, QuantizeLinear, ir::Role::kOther, kMicrosoft},
   };
 }
