@@ -8,7 +8,7 @@ session = ort.InferenceSession("model.onnx", providers=["VulkanExecutionProvider
 """
 
 from ._devices import Device, devices
-from ._genai import genai_config
+from ._genai_config import genai_config
 from ._library import get_ep_name, get_ep_names, get_library_path
 from ._provider import provider
 from ._registration import register

@@ -1,20 +1,25 @@
-"""Points stock onnxruntime-genai at the provider."""
+"""The onnxruntime-genai package, and what a folder's genai_config.json says."""
 
+import dataclasses
 import importlib
 import json
-import os
-import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-from ._library import get_ep_names, get_library_path
-from ._provider import OptionValue, provider
 
 CONFIG_FILE = "genai_config.json"
 EXTRA_ADVICE = 'pip install "onnxruntime-ep-vulkan[generate]"'
 
-_lock = threading.Lock()
-_registered = False
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """One ONNX file of a model, which gets a session of its own."""
+
+    name: str
+    """Its place in the config, such as decoder, vision or decoder.pipeline.prefill."""
+    filename: str
+    section: dict[str, Any]
+    """The object in the config that names the file."""
 
 
 def import_genai() -> Any:
@@ -26,49 +31,45 @@ def import_genai() -> Any:
         raise ImportError(f"onnxruntime-genai is not installed: {EXTRA_ADVICE}") from error
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid JSON in UTF-8: {error}") from error
+    if not isinstance(content, dict):
+        raise ValueError(f"{path} does not hold a JSON object")
+    return content
+
+
 def read_config(folder: Path) -> dict[str, Any]:
     path = folder / CONFIG_FILE
     if not path.is_file():
         raise FileNotFoundError(f"there is no {path}; onnxruntime-genai's model builder writes such folders")
-    try:
-        config: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from error
+    config = read_json(path)
+    if not isinstance(config.get("model"), dict):
+        raise ValueError(f'{path} has no "model" object')
     return config
 
 
-def genai_config(folder: str | os.PathLike[str], *, cpu_fallback: bool = True, **options: OptionValue | None) -> Any:
-    """An `onnxruntime_genai.Config` that runs the folder's decoder on Vulkan, whichever target it was built for.
-
-    The options are those of `provider()`, with `mirror_caches` on by default. Without `cpu_fallback`, loading fails if
-    the provider declines a node. The folder is not changed, and there is no need to call `register()`.
-    """
-    genai = import_genai()
-    if "multiRotaryCacheConcatOffset" in json.dumps(read_config(Path(folder))):
-        raise ValueError(
-            f"{folder} leaves the choice of rotary cache to the WebGPU provider: build it without enable_webgpu_graph"
-        )
-    _, resolved = provider(**{"mirror_caches": True, **options})
-    _register(genai)
-
-    # genai gives a plugin host tensors only, which the other provider would copy in full for every token.
-    name = get_ep_names()[1]
-    config = genai.Config(os.fspath(folder))
-    config.clear_providers()
-    config.append_provider(name)
-    config.set_decoder_provider_options_hardware_device_id(name, int(resolved["device_id"]))
-    for key, value in resolved.items():
-        config.set_provider_option(name, key, value)
-    if not cpu_fallback:
-        entries = {"session.disable_cpu_ep_fallback": "1"}
-        config.overlay(json.dumps({"model": {"decoder": {"session_options": entries}}}))
-    return config
+def parts(config: dict[str, Any]) -> list[Part]:
+    """Every file that the config names as a model, the decoder's first."""
+    found = [part for name, section in config["model"].items() for part in _parts_under(name, section)]
+    return sorted(found, key=lambda part: not part.name.startswith("decoder"))
 
 
-def _register(genai: Any) -> None:
-    """genai runs its own copy of ONNX Runtime, which knows nothing of what `register()` did."""
-    global _registered
-    with _lock:
-        if not _registered:
-            genai.register_execution_provider_library(get_ep_names()[1], get_library_path())
-            _registered = True
+def _parts_under(name: str, section: object) -> Iterator[Part]:
+    if isinstance(section, list):
+        for each in section:
+            yield from _parts_under(name, each)
+    elif isinstance(section, dict) and section.get("enabled", True):
+        for key, value in section.items():
+            if key in ("inputs", "outputs", "session_options", "run_options"):
+                continue
+            if not (key.endswith("filename") and isinstance(value, str)):
+                yield from _parts_under(f"{name}.{key}", value)
+            elif key == "filename":
+                # A pipeline's stages run in place of the file.
+                if value and not section.get("pipeline"):
+                    yield Part(name, value, section)
+            elif value.endswith((".onnx", ".ort")):  # Other such keys name settings and adapters.
+                yield Part(f"{name}.{key.removesuffix('_filename')}", value, section)

@@ -10,12 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
-
 from ._provider import provider
-from ._registration import register
+from ._runs import Feeds as Feeds
+from ._runs import runner
 
-Feeds = dict[str, NDArray[Any]]
 Report = dict[str, Any]
 
 # The first runs compile, record and raise the GPU's clocks.
@@ -52,16 +50,20 @@ def open_session(
     folder: Path | None = None,
 ) -> Any:
     """A session on the provider. With `cpu_fallback`, the nodes that it declines run on the CPU provider."""
-    entry = provider(**options)
-    register()
+    name, resolved = provider(**options)
     import onnxruntime as ort
 
     settings = session_settings(quiet=quiet, folder=folder)
     if not cpu_fallback:
         settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    session = ort.InferenceSession(model, settings, providers=[entry], enable_fallback=False)
-    if entry[0] not in session.get_providers():
-        raise RuntimeError(f"ONNX Runtime did not create {entry[0]}")
+    # Through a `providers` list the provider would get the process's logger, on which `quiet` has no effect.
+    offered = (each for each in ort.get_ep_devices() if each.ep_name == name)
+    settings.add_provider_for_devices(
+        [x for x in offered if str(x.device.device_id) == resolved["device_id"]], resolved
+    )
+    session = ort.InferenceSession(model, settings, enable_fallback=False)
+    if name not in session.get_providers():
+        raise RuntimeError(f"ONNX Runtime did not create {name}")
     return session
 
 
@@ -91,18 +93,23 @@ def _time_calls(run: Callable[[], object], seconds: float, min_runs: int) -> lis
 def report_file(options: Mapping[str, str]) -> Iterator[Path]:
     """The one that the options name, or else a temporary one. Close its session before leaving."""
     with tempfile.TemporaryDirectory() as folder:
-        yield Path(options.get("report_path") or Path(folder, "report.json")).expanduser()
+        yield Path(options.get("report_path", "").strip() or Path(folder, "report.json")).expanduser()
+
+
+def read_report(path: Path) -> Report:
+    report: Report = json.loads(path.read_text(encoding="utf-8"))
+    return report
 
 
 def warm_reports(model: Path, options: Mapping[str, str], feeds: Feeds, *, cpu_fallback: bool) -> tuple[Report, Report]:
     """The reports before and after a warm run, from a quiet session of its own because timestamps slow a run down."""
     with report_file(options) as path:
         session = open_session(model, {**options, "report_path": str(path)}, cpu_fallback=cpu_fallback, quiet=True)
-        reports: list[Report] = []
+        run, reports = runner(session, feeds), []
         for _ in range(_WARM_UP_RUNS + 1):
-            session.run(None, feeds)
-            reports.append(json.loads(path.read_text(encoding="utf-8")))
-        del session
+            run()
+            reports.append(read_report(path))
+        del session, run
     return reports[-2], reports[-1]
 
 

@@ -5,20 +5,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-try:
-    import onnx
-except ImportError as error:
-    raise ImportError("this needs the onnx package: pip install 'onnxruntime-ep-vulkan[check]'") from error
+from ._onnx_files import onnx, read_model, resolve_weights
 
 
 class Prefixes:
-    """External weights stay in their files, so a prefix must be loaded with the model's folder at hand."""
+    """External weights stay in their files, so a prefix must be loaded with `folder` at hand."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            self._model = onnx.load(path, format="protobuf", load_external_data=False)
-        except Exception as error:  # protobuf's errors have no narrower base.
-            raise ValueError(f"{path} cannot be read as an ONNX file; an .ort file will not do: {error}") from error
+        self._model = read_model(path)
+        self.folder = resolve_weights(self._model, path.parent)
         self.nodes = _in_order(self._model.graph.node)
 
     def has_float16(self) -> bool:
@@ -36,16 +31,20 @@ class Prefixes:
         computing = (node for node in self.nodes[:count] if node.op_type != "Constant")
         return [name for node in computing for name in node.output if name in needed]
 
-    def model(self, count: int) -> bytes:
+    def whole(self) -> Any:
+        """A copy of the model."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        return model
+
+    def model(self, count: int) -> Any:
         """The first `count` nodes, with all of the model's inputs, and with `live_after(count)` as outputs."""
-        prefix = onnx.ModelProto()
-        prefix.CopyFrom(self._model)
+        prefix = self.whole()
         prefix.graph.ClearField("node")
         prefix.graph.node.extend(self.nodes[:count])
         prefix.graph.ClearField("output")
         prefix.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, self.live_after(count)))
-        serialized: bytes = prefix.SerializeToString()
-        return serialized
+        return prefix
 
 
 def _reads(node: Any) -> Iterator[str]:

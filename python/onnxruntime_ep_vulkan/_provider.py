@@ -5,10 +5,14 @@ name a device is resolved here.
 """
 
 import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
 
 from . import _devices
 from ._devices import Device
 from ._library import get_ep_name
+from ._registration import register
 
 OptionValue = str | int | float | bool | os.PathLike[str]
 
@@ -24,7 +28,7 @@ _PREFERENCES: dict[str, tuple[str, ...]] = {
 
 
 def provider(**options: OptionValue | None) -> tuple[str, dict[str, str]]:
-    """The `(name, options)` pair for a `providers` list, with the device resolved to an index.
+    """The `(name, options)` pair for a `providers` list, with the device resolved to an index. It calls `register()`.
 
     `device_id` is an index or a UUID from `devices()`. Without it, `device_filter` (gpu, npu, any) and
     `performance_preference` (default, high_performance, minimum_power) choose. Options set to None are left out, and
@@ -33,6 +37,13 @@ def provider(**options: OptionValue | None) -> tuple[str, dict[str, str]]:
     Raises ValueError if no device fits the options, and RuntimeError if the machine has no usable device at all.
     To fall back to the CPU on such a machine, write the pair by hand.
     """
+    resolved = resolve_options(options)
+    register()
+    return get_ep_name(), resolved
+
+
+def resolve_options(options: Mapping[str, OptionValue | None]) -> dict[str, str]:
+    """The options of `provider()` as the plugin reads them."""
     typed = {key.strip().lower(): value for key, value in options.items() if value is not None}
     given = {key: _to_text(key, value) for key, value in typed.items()}
     types = _look_up("device_filter", given.get("device_filter", "any" if "device_id" in given else "gpu"), _FILTERS)
@@ -59,7 +70,15 @@ def provider(**options: OptionValue | None) -> tuple[str, dict[str, str]]:
         raise ValueError(f"no device fits {asked}; the devices are {choices}")
 
     chosen = min(candidates, key=lambda device: (*favoured, device.type).index(device.type))
-    return get_ep_name(), {**given, "device_id": str(chosen.id)}
+    return {**given, "device_id": str(chosen.id)}
+
+
+def part_options(options: Mapping[str, str], part: str) -> dict[str, str]:
+    """For a further session of one model, whose report goes beside the first's: report.json, report.encoder.json."""
+    if not (report := options.get("report_path", "").strip()):
+        return dict(options)
+    path, word = Path(report), re.sub(r"[^\w.-]", "_", part)
+    return {**options, "report_path": str(path.parent / f"{path.stem}.{word}{path.suffix}")}
 
 
 def _to_text(key: str, value: OptionValue) -> str:

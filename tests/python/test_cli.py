@@ -38,6 +38,9 @@ def files(tmp_path, monkeypatch):
     onnx.save(parser.parse_model(MODEL % 'ai.onnx.ml.Normalizer<norm = "L2">'), "split.onnx")
     np.savez("inputs.npz", x=np.ones((5, 16), np.float32))
     np.savez("doubles.npz", x=np.ones((5, 16)))
+    whole = Path("inputs.npz").read_bytes()
+    Path("cut.npz").write_bytes(whole[:200])
+    Path("damaged.npz").write_bytes(whole[:200] + bytes(50) + whole[250:])
     (tmp_path / "text").write_text("neither a model nor arrays")
 
 
@@ -78,6 +81,8 @@ def test_bench_lists_declined_nodes(capsys):
         ("text", "Load model from text failed"),
         ("model.onnx --seconds=nan", "--seconds must be"),
         ("model.onnx --inputs=text", "not an .npz file"),
+        ("model.onnx --inputs=cut.npz", "only the start of one"),
+        ("model.onnx --inputs=damaged.npz", "damaged.npz is damaged"),
         ("model.onnx --inputs=doubles.npz", "x is given as float64, but the model takes float32"),
         ("model.onnx --shape=batch=99999999999999", "Unable to allocate"),
         ("model.onnx -o DEVICE_ID=99", "device_id=99"),

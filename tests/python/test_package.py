@@ -9,6 +9,7 @@ import pytest
 
 import onnxruntime_ep_vulkan as vulkan
 from onnxruntime_ep_vulkan import _devices
+from processes import last_line
 
 
 def uuid(digit):
@@ -49,6 +50,17 @@ def test_registering_again_offers_each_device_once():
     for name in vulkan.get_ep_names():
         assert [each.device.device_id for each in ort.get_ep_devices() if each.ep_name == name] == ids
     assert vulkan.get_ep_names()[0] == vulkan.get_ep_name() == "VulkanExecutionProvider"
+
+
+def test_provider_registers():
+    script = """
+import onnxruntime as ort, onnxruntime_ep_vulkan as vulkan
+from harness import Graph
+graph = Graph({"x": 1.0})
+model = graph.model(graph.op("Neg", "x")).SerializeToString()
+print(ort.InferenceSession(model, providers=[vulkan.provider()]).get_providers()[0])
+"""
+    assert last_line(script) == "VulkanExecutionProvider"
 
 
 def test_register_names_a_missing_runtime(monkeypatch):

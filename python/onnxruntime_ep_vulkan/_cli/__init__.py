@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from . import bench, check, devices, explain, generate
+from .failures import describe_failure
 
 _COMMANDS = {"devices": devices, "explain": explain, "check": check, "bench": bench, "generate": generate}
 
@@ -48,9 +49,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
-        from_runtime = type(error).__module__.startswith("onnxruntime.")
-        if not (from_runtime or isinstance(error, ImportError | MemoryError | OSError | RuntimeError | ValueError)):
-            raise
-        print(f"ort-vulkan: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        print(f"ort-vulkan: {describe_failure(error)}", file=sys.stderr)
         return 1
     return status

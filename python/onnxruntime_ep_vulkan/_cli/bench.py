@@ -2,24 +2,15 @@
 
 import argparse
 import dataclasses
-import json
 import math
 import time
-from typing import Any
 
-from .._measure import dispatches, measure, open_session, time_call, warm_reports
+from .._measure import Feeds, dispatches, measure, open_session, time_call, warm_reports
 from .._provider import provider
-from .._registration import register
+from .._runs import runner
 from .._tables import dispatch_table, kernel_table, table
-from .model_arguments import (
-    add_model_arguments,
-    describe_feeds,
-    input_lines,
-    load_arrays,
-    make_feeds,
-    noting_made_up,
-    require_model,
-)
+from .model_arguments import add_model_arguments, describe_feeds, input_lines
+from .subjects import Result, Subject, examine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,37 +19,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    require_model(arguments)
     if not 0 <= arguments.seconds < math.inf:
         raise ValueError("--seconds must be zero or a positive number")
-    options = dict(arguments.option)
-    result, feeds = _time(arguments, {key: value for key, value in options.items() if key != "report_path"})
-    _, result["report"] = warm_reports(arguments.model, options, feeds, cpu_fallback=True)
-    print(json.dumps(result, indent=2) if arguments.json else _describe(result))
-    return 0
+    return examine(arguments, lambda subject: _bench(subject, arguments.seconds), _describe)
 
 
-def _time(arguments: argparse.Namespace, options: dict[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
-    given = load_arrays(arguments.inputs)
-    # Importing the runtime and listing the devices are no part of loading a model.
-    provider(**options)
-    register()
+def _bench(subject: Subject, seconds: float) -> Result:
+    result, feeds = _time(subject, seconds)
+    _, result["report"] = warm_reports(subject.path, subject.options, feeds, cpu_fallback=True)
+    return result
+
+
+def _time(subject: Subject, seconds: float) -> tuple[Result, Feeds]:
+    options = {key: value for key, value in subject.options.items() if key != "report_path"}
+    provider(**options)  # Importing the runtime and listing the devices are no part of loading a model.
     start = time.perf_counter()
-    session = open_session(arguments.model, options, cpu_fallback=True)
+    session = open_session(subject.path, options, cpu_fallback=True)
     load_ms = (time.perf_counter() - start) * 1e3
-    feeds = make_feeds(session.get_inputs(), dict(arguments.shape), given)
-    with noting_made_up(session.get_inputs(), feeds, given):
-        first_run_ms = time_call(lambda: session.run(None, feeds))
+    feeds = subject.feeds(session)
+    run_model = runner(session, feeds)
+    with subject.first_run(session, feeds):
+        first_run_ms = time_call(run_model)
     result = {
-        "inputs": describe_feeds(feeds),
+        "inputs": describe_feeds(session.get_inputs(), feeds),
         "load_ms": load_ms,
         "first_run_ms": first_run_ms,
-        "latency": dataclasses.asdict(measure(lambda: session.run(None, feeds), arguments.seconds)),
+        "latency": dataclasses.asdict(measure(run_model, seconds)),
     }
     return result, feeds
 
 
-def _describe(result: dict[str, Any]) -> str:
+def _describe(result: Result) -> str:
     report, latency = result["report"], result["latency"]
     memory = {name: f"{size / 2**20:.1f} MiB" for name, size in report["memory"].items()}
     lines = [

@@ -1,32 +1,25 @@
 """Compare a model's outputs with the CPU provider's, and name the first node that differs."""
 
 import argparse
+import contextlib
 import dataclasses
-import json
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._differences import Difference, difference
-from .._measure import Feeds, open_session, session_settings
+from .._measure import Feeds, open_session, read_report, report_file, session_settings
+from .._runs import is_foreign, runner
 from .._tables import table
-from .model_arguments import (
-    add_model_arguments,
-    describe_feeds,
-    input_lines,
-    load_arrays,
-    make_feeds,
-    noting_made_up,
-    require_model,
-)
+from .model_arguments import add_model_arguments, describe_feeds, input_lines
+from .subjects import Result, Subject, examine
 
 if TYPE_CHECKING:
     from .._prefixes import Prefixes
 
 _FLOAT32_TOLERANCE = 1e-3
 _FLOAT16_TOLERANCE = 2e-2
-# Fragments of the types that ONNX Runtime cannot return as NumPy arrays.
-_FOREIGN_TYPES = ("bfloat16", "float8", "float4", "int4", "int2")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,36 +33,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from .._prefixes import Prefixes
-
-    require_model(arguments)
     if arguments.tolerance is not None and not 0 <= arguments.tolerance < math.inf:
         raise ValueError("--tolerance must be zero or a positive number")
-    given, options = load_arrays(arguments.inputs), dict(arguments.option)
-    session = open_session(arguments.model, options, cpu_fallback=True)
-    feeds = make_feeds(session.get_inputs(), dict(arguments.shape), given)
-    reference = _reference(arguments.model)
-    with noting_made_up(session.get_inputs(), feeds, given):
-        outputs = _compare(session, reference, feeds)
-    skipped = [each.name for each in session.get_outputs() if each.name not in outputs]
-    del session, reference
-    if not outputs:
-        raise ValueError("no output of the model has a type that NumPy holds, so there is nothing to compare")
+    return examine(
+        arguments,
+        lambda subject: _check(subject, arguments.tolerance),
+        _describe,
+        objects=lambda result: result["first_difference"] is not None,
+    )
 
-    prefixes = Prefixes(arguments.model)
-    halves = options.get("precision", "").strip().lower() == "fp16" or prefixes.has_float16()
-    usual = _FLOAT16_TOLERANCE if halves else _FLOAT32_TOLERANCE
-    tolerance = usual if arguments.tolerance is None else arguments.tolerance
+
+def _check(subject: Subject, tolerance: float | None) -> Result:
+    from .._prefixes import Prefixes
+    from .._references import rewrite_for_cpu
+
+    with report_file(subject.options) as path:
+        session = open_session(subject.path, subject.options | {"report_path": str(path)}, cpu_fallback=True)
+        feeds, prefixes = subject.feeds(session), Prefixes(subject.path)
+        inputs, declined = (
+            describe_feeds(session.get_inputs(), feeds),
+            {each["node"] for each in read_report(path)["declined"]},
+        )
+        names = _comparable(session)
+        skipped = [each.name for each in session.get_outputs() if each.name not in names]
+        if not names:
+            raise ValueError("no output of the model has a type that NumPy holds, so there is nothing to compare")
+        with subject.first_run(session, feeds):
+            got = runner(session, feeds, names)()
+        del session
+
+    model = prefixes.whole()
+    changes = rewrite_for_cpu(model, declined)
+    with _noting_no_reference():
+        reference = _reference(model.SerializeToString(), prefixes.folder) if changes else _reference(subject.path)
+        outputs = dict(zip(names, map(difference, got, runner(reference, feeds, names)()), strict=True))
+    del model, reference
+
+    if tolerance is None:
+        halves = subject.options.get("precision", "").strip().lower() == "fp16" or prefixes.has_float16()
+        tolerance = _FLOAT16_TOLERANCE if halves else _FLOAT32_TOLERANCE
     differing = _beyond(outputs, tolerance)
-    result = {
-        "inputs": describe_feeds(feeds),
+    return {
+        "inputs": inputs,
         "tolerance": tolerance,
         "outputs": {name: dataclasses.asdict(each) | {"differs": name in differing} for name, each in outputs.items()},
         "not_compared": skipped,
-        "first_difference": _search(prefixes, arguments, feeds, tolerance, differing) if differing else None,
+        "reference_changes": changes,
+        "first_difference": _search(prefixes, subject.options, declined, feeds, tolerance, differing)
+        if differing
+        else None,
     }
-    print(json.dumps(result, indent=2) if arguments.json else _describe(result))
-    return int(bool(differing))
 
 
 def _reference(model: Path | bytes, folder: Path | None = None) -> Any:
@@ -81,11 +94,24 @@ def _reference(model: Path | bytes, folder: Path | None = None) -> Any:
     return ort.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
 
 
+@contextlib.contextmanager
+def _noting_no_reference() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note("The model ran on Vulkan, but the CPU provider failed, so there is nothing to compare with.")
+        raise
+
+
+def _comparable(session: Any) -> list[str]:
+    return [each.name for each in session.get_outputs() if not is_foreign(each)]
+
+
 def _compare(session: Any, reference: Any, feeds: Feeds) -> dict[str, Difference]:
-    names = [each.name for each in reference.get_outputs() if not any(part in each.type for part in _FOREIGN_TYPES)]
-    if not names:
+    if not (names := _comparable(reference)):
         return {}
-    return dict(zip(names, map(difference, session.run(names, feeds), reference.run(names, feeds)), strict=True))
+    results = (runner(each, feeds, names)() for each in (session, reference))
+    return dict(zip(names, map(difference, *results), strict=True))
 
 
 def _beyond(differences: dict[str, Difference], tolerance: float) -> dict[str, Difference]:
@@ -94,7 +120,8 @@ def _beyond(differences: dict[str, Difference], tolerance: float) -> dict[str, D
 
 def _search(
     prefixes: "Prefixes",
-    arguments: argparse.Namespace,
+    options: dict[str, str],
+    declined: set[str],
     feeds: Feeds,
     tolerance: float,
     differing: dict[str, Difference],
@@ -103,15 +130,18 @@ def _search(
 
     Making every value an output would undo all fusion, and with it any fault that needs fusion to show.
     """
-    options, folder = dict(arguments.option), arguments.model.parent
+    from .._references import rewrite_for_cpu
+
+    options, folder = options | {"report_path": ""}, prefixes.folder  # The report stays that of the whole model.
     agrees, differs = 0, len(prefixes.nodes)
     while differs - agrees > 1:
         middle = (agrees + differs) // 2
         found = {}
         if prefixes.live_after(middle):
             model = prefixes.model(middle)
-            session = open_session(model, options, cpu_fallback=True, quiet=True, folder=folder)
-            found = _beyond(_compare(session, _reference(model, folder), feeds), tolerance)
+            session = open_session(model.SerializeToString(), options, cpu_fallback=True, quiet=True, folder=folder)
+            rewrite_for_cpu(model, declined)
+            found = _beyond(_compare(session, _reference(model.SerializeToString(), folder), feeds), tolerance)
         if found:
             differs, differing = middle, found
         else:
@@ -121,7 +151,7 @@ def _search(
     return {"node": node.name or value, "op": node.op_type, "value": value, **dataclasses.asdict(differing[value])}
 
 
-def _describe(result: dict[str, Any]) -> str:
+def _describe(result: Result) -> str:
     def errors(each: dict[str, Any]) -> list[str]:
         return ["" if each[key] is None else f"{each[key]:.1e}" for key in ("relative_error", "largest_error")]
 
@@ -139,6 +169,7 @@ def _describe(result: dict[str, Any]) -> str:
         verdict = f"The first node that differs is {first['node']} ({first['op']}), in {first['value']}: {details}."
         if first["op"].startswith("Random") or first["op"] in ("Bernoulli", "Multinomial"):
             verdict += "\nIt draws random numbers, and each provider has its own generator."
+    verdict += "".join(f"\nThe CPU provider ran the model {change}." for change in result["reference_changes"])
     inputs = input_lines(result["inputs"])
     outputs = table(["output", "relative error", "largest error", "verdict"], rows)
     return "\n\n".join(filter(None, ["\n".join(inputs), outputs, verdict]))

@@ -1,6 +1,7 @@
 """Finds a language model's folder: the one given, or a Hugging Face model converted once by genai's builder."""
 
 import collections
+import hashlib
 import importlib.util
 import os
 import re
@@ -11,11 +12,14 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .._genai import CONFIG_FILE, EXTRA_ADVICE
+from .._genai import CONFIG_FILE, EXTRA_ADVICE, read_json
+from .._stand_ins import stand_in
 
 # The builder's target for each precision. Its webgpu target is float16 with packed projections and nothing prepacked.
 TARGETS = {"fp16": "webgpu", "int8": "webgpu", "int4": "webgpu", "fp32": "cpu"}
+DEFAULT_PRECISION = "fp16"
 
+_CHECKPOINT_FILE = "config.json"
 _CONVERTER_MODULES = ("huggingface_hub", "onnx", "onnx_ir", "torch", "tqdm", "transformers")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 # Weights as safetensors only, and no code, from the top of the repository.
@@ -24,21 +28,60 @@ _STEP = re.compile(r"(Reading|Saving ONNX|Saving GenAI|WARNING).*")
 _ERROR_LINES = 8
 
 
-def model_folder(model: str, precision: str) -> Path:
-    if Path(model).is_dir():
-        return Path(model)
-    if Path(model).exists():
-        raise NotADirectoryError(f"{model} is a file: name the folder that holds {CONFIG_FILE}")
+def model_folder(model: str, precision: str | None = None) -> Path:
+    """`model` is a genai folder, a folder with a Hugging Face checkpoint, or the name of one."""
+    path = Path(model)
+    if (path / CONFIG_FILE).exists():
+        if precision:
+            _show(f"ort-vulkan: --precision has no effect on {model}, which is converted already")
+        return path
+    precision = precision or DEFAULT_PRECISION
+    if path.is_dir():
+        return _converted_checkpoint(path, precision)
+    if path.exists():
+        raise NotADirectoryError(f"{model} is a file: name the folder that holds {CONFIG_FILE} or {_CHECKPOINT_FILE}")
     if not _HUB_NAME.fullmatch(model):
         raise FileNotFoundError(f"{model} is neither a folder nor a Hugging Face name such as owner/model")
     folder = cache_folder() / f"{model.replace('/', '--')}-{precision}"
     if not folder.is_dir():
-        if missing := [name for name in _CONVERTER_MODULES if importlib.util.find_spec(name) is None]:
-            raise ImportError(f"{model} is not a folder, and converting it needs {', '.join(missing)}: {EXTRA_ADVICE}")
-        source = _download(model)
-        _show(f"converting {model} to {precision}, once, into {folder}")
-        convert(source, folder, precision, on_step=_show)
+        _require_converter(f"{model} is not a folder, and converting it")
+        _convert_aloud(model, _download(model), folder, precision)
     return folder
+
+
+def _converted_checkpoint(source: Path, precision: str) -> Path:
+    """The result is named after the checkpoint's place and its files' sizes and times, so that a change is noticed."""
+    if not (source / _CHECKPOINT_FILE).is_file():
+        raise FileNotFoundError(f"{source} has neither a {CONFIG_FILE} nor Hugging Face's {_CHECKPOINT_FILE}")
+    read_json(source / _CHECKPOINT_FILE)  # The builder's complaint would not name the line.
+    if not any(any(source.glob(pattern)) for pattern in ("*.safetensors", "pytorch_model*.bin")):
+        raise FileNotFoundError(f"{source} has no weights to convert: no .safetensors file and no pytorch_model.bin")
+    source = source.resolve()
+    files = {path.name: path.stat() for path in source.iterdir() if path.is_file() and not path.name.startswith(".")}
+    state = sorted((name, each.st_size, each.st_mtime_ns) for name, each in files.items())
+    # No Hugging Face name has an @.
+    stem = f"{re.sub(r'[^A-Za-z0-9_.-]', '_', source.name)[:64]}@{_digest(str(source))}-{precision}"
+    folder = cache_folder() / f"{stem}-{_digest(state)}"
+    if not folder.is_dir():
+        _require_converter(f"{source} is a Hugging Face checkpoint, and converting it")
+        _convert_aloud(str(source), stand_in(source, {}), folder, precision)
+        for outdated in set(cache_folder().glob(f"{stem}-*")) - {folder}:
+            shutil.rmtree(outdated, ignore_errors=True)
+    return folder
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
+
+
+def _require_converter(task: str) -> None:
+    if missing := [name for name in _CONVERTER_MODULES if importlib.util.find_spec(name) is None]:
+        raise ImportError(f"{task} needs {', '.join(missing)}: {EXTRA_ADVICE}")
+
+
+def _convert_aloud(model: str, source: Path, folder: Path, precision: str) -> None:
+    _show(f"converting {model} to {precision}, once, into {folder}")
+    convert(source, folder, precision, on_step=_show)
 
 
 def cache_folder() -> Path:

@@ -2,23 +2,18 @@
 
 import argparse
 import collections
-import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._measure import Report, dispatches, open_session, report_file
+from .._measure import Report, dispatches, open_session, read_report, report_file
+from .._runs import runner
 from .._tables import abridged, table
-from .model_arguments import (
-    add_model_arguments,
-    describe_feeds,
-    input_lines,
-    load_arrays,
-    make_feeds,
-    noting_made_up,
-    require_model,
-)
+from .failures import describe_failure
+from .model_arguments import add_model_arguments, describe_feeds, input_lines
+from .subjects import Result, Subject, examine
 
 _MOST_FUSIONS = 20
 
@@ -28,28 +23,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    require_model(arguments)
-    given, options = load_arrays(arguments.inputs), dict(arguments.option)
-    with report_file(options) as path:
-        session = open_session(arguments.model, {**options, "report_path": str(path)}, cpu_fallback=True, quiet=True)
-        feeds = make_feeds(session.get_inputs(), dict(arguments.shape), given)
-        reports = []
-        for _ in range(2):  # The first run also uploads and packs weights.
-            with noting_made_up(session.get_inputs(), feeds, given):
-                arrays = session.run(None, feeds)
-            reports.append(json.loads(path.read_text(encoding="utf-8")))
-        results = {each.name: array for each, array in zip(session.get_outputs(), arrays, strict=True)}
-        del session
-    first, report = reports
-    result = {
-        "inputs": describe_feeds(feeds),
-        "copies": list(_copies(report, feeds, results)),
+    return examine(arguments, _explain, _describe)
+
+
+def _explain(subject: Subject) -> Result:
+    with report_file(subject.options) as path:
+        if path.is_file():
+            path.unlink()  # After a failure, it would pass for this model's.
+        result: Result = {"inputs": {}, "copies": [], "fusions": [], "submissions": None}
+        try:
+            _run_twice(subject, path, result)
+        except Exception as error:
+            # Loading may fail too after the nodes were placed, as when the CPU provider lacks a declined operator.
+            report = read_report(path) if path.is_file() else {}
+            if not (report.get("subgraphs") or report.get("declined")):
+                raise
+            result |= {"report": report, "error": describe_failure(error)}
+    return result
+
+
+def _run_twice(subject: Subject, report_path: Path, result: Result) -> None:
+    """Fills in `result` as far as it gets. The first run also uploads and packs weights."""
+    options = subject.options | {"report_path": str(report_path)}
+    session = open_session(subject.path, options, cpu_fallback=True, quiet=True)
+    feeds = subject.feeds(session)
+    result["inputs"] = describe_feeds(session.get_inputs(), feeds)
+    run_model = runner(session, feeds)
+    with subject.first_run(session, feeds):
+        run_model()
+    first = read_report(report_path)
+    outputs = dict(zip((each.name for each in session.get_outputs()), run_model(), strict=True))
+    report = read_report(report_path)
+    result |= {
+        "copies": list(_copies(report, feeds, outputs)),
         "fusions": _fusions(report),
         "submissions": report["counts"]["submissions"] - first["counts"]["submissions"],
         "report": report,
     }
-    print(json.dumps(result, indent=2) if arguments.json else _describe(result))
-    return 0
 
 
 def _copies(report: Report, feeds: dict[str, Any], results: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -98,16 +108,16 @@ def _fusions(report: Report) -> list[dict[str, Any]]:
     return [{"kernel": kernel, "ops": ops, "count": len(all_), "first": all_[0]} for (kernel, ops), all_ in ordered]
 
 
-def _describe(result: dict[str, Any]) -> str:
+def _describe(result: Result) -> str:
     report, fusions = result["report"], result["fusions"]
     subgraphs, declined = report["subgraphs"], report["declined"]
     nodes = sum(each["nodes"] for each in subgraphs) + sum(each["on_device"] for each in report["control"])
     memory = {name: f"{size / 2**20:.1f} MiB" for name, size in report["memory"].items()}
+    work = f"dispatches: {len(dispatches(report))}, submissions a run: {result['submissions']}"
     lines = [
         f"device   {report['device']['name']}",
         *input_lines(result["inputs"]),
-        f"GPU      nodes: {nodes}, subgraphs: {len(subgraphs)}, "
-        f"dispatches: {len(dispatches(report))}, submissions a run: {result['submissions']}",
+        f"GPU      nodes: {nodes}, subgraphs: {len(subgraphs)}, {'no run succeeded' if 'error' in result else work}",
         f"CPU      nodes: {len(declined)}",
         "memory   {weights} of weights, {scratch} of scratch, {device_peak} on the device at most".format(**memory),
     ]

@@ -11,10 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .._genai import genai_config, import_genai, read_config
-from .._provider import provider
+from .._genai import CONFIG_FILE, import_genai, read_config, read_json
+from .._genai_config import genai_config
+from .._provider import resolve_options
 from .conversation import ContextFullError, Conversation, Reply
-from .conversion import TARGETS, model_folder
+from .conversion import DEFAULT_PRECISION, TARGETS, model_folder
 from .model_arguments import add_option_argument
 
 _Number = TypeVar("_Number", int, float)
@@ -42,7 +43,7 @@ def _number(kind: Callable[[str], _Number], meaning: str, valid: Callable[[float
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     count = _number(int, "a positive whole number", lambda n: 0 < n < 2**31)
-    parser.add_argument("model", help="an onnxruntime-genai folder, or a Hugging Face name to convert and cache")
+    parser.add_argument("model", help="an onnxruntime-genai folder, or a Hugging Face name or folder to convert")
     parser.add_argument("--prompt", metavar="TEXT", help="answer this and exit; without it, chat a line at a time")
     parser.add_argument("--max-tokens", type=count, metavar="N", help="the longest reply (default: the context)")
     parser.add_argument(
@@ -52,7 +53,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     framing.add_argument("--system", metavar="TEXT", help="the system message")
     framing.add_argument("--raw", action="store_true", help="continue the text, without the chat template")
     parser.add_argument(
-        "--precision", choices=TARGETS, default="fp16", help="for a Hugging Face name (default: %(default)s)"
+        "--precision",
+        type=lambda text: text.strip().lower(),
+        choices=TARGETS,
+        help=f"what a Hugging Face model is converted to (default: {DEFAULT_PRECISION})",
     )
     add_option_argument(parser)
 
@@ -100,14 +104,18 @@ def _open(arguments: argparse.Namespace) -> Conversation:
     options = dict(arguments.option)
     if keywords := options.keys() & {"cpu_fallback", "folder"}:
         raise ValueError(f"{min(keywords)} is an argument of genai_config(), not a provider option")
-    provider(**options)  # A missing device should not come to light after a download.
+    resolve_options(options)  # A missing device should not come to light after a download.
     folder = model_folder(arguments.model, arguments.precision)
-    model = genai.Model(genai_config(folder, cpu_fallback=True, **options))
+    config, described = genai_config(folder, cpu_fallback=True, **options), read_config(folder)["model"]
+    if "encoder" in described:
+        raise ValueError(f"{arguments.model} has an encoder, and this command only continues text: use genai_config()")
+    if missing := [key for key in ("context_length", "vocab_size") if key not in described]:
+        raise ValueError(f"{folder / CONFIG_FILE} gives no {missing[0]}")
+    model = genai.Model(config)
 
     templated = not arguments.raw and _has_chat_template(folder)
     if arguments.system is not None and not templated:
         raise ValueError(f"--system needs a chat template, and {arguments.model} has none")
-    described = read_config(folder)["model"]
     limit = described["context_length"]
     if arguments.context and arguments.context > limit:
         raise ValueError(f"--context {arguments.context} is more than the model's limit of {limit}")
@@ -122,7 +130,7 @@ def _open(arguments: argparse.Namespace) -> Conversation:
 def _has_chat_template(folder: Path) -> bool:
     settings = folder / "tokenizer_config.json"
     return any(folder.glob("chat_template.*")) or (
-        settings.is_file() and bool(json.loads(settings.read_text(encoding="utf-8")).get("chat_template"))
+        settings.is_file() and bool(read_json(settings).get("chat_template"))
     )
 
 
@@ -146,9 +154,10 @@ def _chat(conversation: Conversation, arguments: argparse.Namespace) -> int:
             print("> ", end="", file=sys.stderr, flush=True)
         if not (line := sys.stdin.readline()):
             return 0
-        if not line.strip():
+        turn = line.removeprefix("\ufeff").rstrip("\r\n")  # A file of turns may begin with a byte-order mark.
+        if not turn.strip():
             continue
-        stop = _answer(conversation, line.rstrip("\r\n"), arguments).stop
+        stop = _answer(conversation, turn, arguments).stop
         if stop == "context":
             return 0
         if stop == "interrupt" and not interactive:

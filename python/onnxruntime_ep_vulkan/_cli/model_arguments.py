@@ -3,35 +3,30 @@
 import argparse
 import collections
 import contextlib
+import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._measure import Feeds
+from .decoder_sizes import USUAL_TOKENS, DecoderFile, ModelInput, decoder_step, is_windowed
 
 # The first fragment found in a free dimension's name gives its size, or else the whole name does; any other is 1.
-_USUAL_SIZES = {"batch": 1, "seq": 128, "token": 128, "channel": 3, "height": 224, "width": 224}
+_USUAL_SIZES = {"batch": 1, "seq": USUAL_TOKENS, "token": USUAL_TOKENS, "channel": 3, "height": 224, "width": 224}
 _USUAL_LETTERS = {"c": 3, "h": 224, "w": 224}
-_FLOAT_TYPES = {"float": "float32", "double": "float64", "float16": "float16"}
+_FLOAT_TYPES = {"float": "float32", "double": "float64", "float16": "float16", "bfloat16": "float32"}
 _WHOLE_TYPES = ["bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
 _NUMPY_TYPES = _FLOAT_TYPES | {name: name for name in _WHOLE_TYPES}
 _SMALLEST_VOCABULARY = 100
-
-
-class ModelInput(Protocol):
-    """What `InferenceSession.get_inputs` lists."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
+_SAVING_ADVICE = "write one with numpy.savez(path, input_name=array)"
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="an ONNX file")
+    parser.add_argument("model", type=_parse_path, help="an ONNX file, or an onnxruntime-genai folder")
     add_option_argument(parser)
     parser.add_argument(
         "--shape",
@@ -41,7 +36,9 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=SIZES",
         help="an input's shape (pixels=8,3,224,224) or a free dimension's size (batch_size=8); repeatable",
     )
-    parser.add_argument("--inputs", type=Path, metavar="FILE.npz", help="arrays by input name; the rest are made up")
+    parser.add_argument(
+        "--inputs", type=_parse_path, metavar="FILE.npz", help="arrays by input name; the rest are made up"
+    )
 
 
 def add_option_argument(parser: argparse.ArgumentParser) -> None:
@@ -54,6 +51,11 @@ def add_option_argument(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="a provider option, such as precision=fp16 or device_id=1; repeatable",
     )
+
+
+def _parse_path(text: str) -> Path:
+    """A shell leaves the tilde in --inputs=~/x.npz."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for a name that only looks like a user's.
 
 
 def _parse_pair(text: str) -> tuple[str, str]:
@@ -70,25 +72,18 @@ def _parse_option(text: str) -> tuple[str, str]:
 
 def _parse_shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, value = _parse_pair(text)
-    sizes = value.replace("x", ",").split(",") if value else []
+    listed = value.strip().strip("[]()").lower().replace("x", ",")
+    sizes = listed.removesuffix(",").split(",") if listed else []
     if not all(size.strip().isdecimal() for size in sizes):
         raise argparse.ArgumentTypeError(f"{value!r} is not a list of sizes like 8,3,224,224")
-    return name, tuple(map(int, sizes))
+    return name.strip(), tuple(map(int, sizes))
 
 
-def require_model(arguments: argparse.Namespace) -> None:
-    if arguments.model.is_dir():
-        raise IsADirectoryError(f"{arguments.model} is a folder: name the model's file")
-    if not arguments.model.is_file():
-        raise FileNotFoundError(f"there is no file {arguments.model}")
-    try:
-        str(arguments.model).encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(f"ONNX Runtime takes only paths in UTF-8, which {str(arguments.model)!a} is not") from error
-
-
-def describe_feeds(feeds: Feeds) -> dict[str, dict[str, Any]]:
-    return {name: {"type": array.dtype.name, "shape": array.shape} for name, array in feeds.items()}
+def describe_feeds(inputs: Sequence[ModelInput], feeds: Feeds) -> dict[str, dict[str, Any]]:
+    halved = {each.name for each in inputs if _element(each) == "bfloat16"}
+    return {
+        name: {"type": "bfloat16" if name in halved else x.dtype.name, "shape": x.shape} for name, x in feeds.items()
+    }
 
 
 def input_lines(described: Mapping[str, dict[str, Any]]) -> list[str]:
@@ -100,15 +95,27 @@ def load_arrays(path: Path | None) -> Feeds:
         return {}
     with path.open("rb") as file:
         if not zipfile.is_zipfile(file):
-            raise ValueError(f"{path} is not an .npz file; write one with numpy.savez(path, input_name=array)")
-    with np.load(path) as arrays:
-        return dict(arrays)
+            raise ValueError(f"{path} is not an .npz file, or only the start of one; {_SAVING_ADVICE}")
+    try:
+        with np.load(path) as archive:
+            arrays = dict(archive)
+    except Exception as error:  # Those of zipfile, zlib and NumPy's header parser have no narrower base.
+        raise ValueError(f"{path} is damaged, or holds more than plain arrays ({error}); {_SAVING_ADVICE}") from error
+    if others := [name for name, each in arrays.items() if not isinstance(each, np.ndarray)]:
+        raise ValueError(f"{path} holds {others[0]}, which is not an array; {_SAVING_ADVICE}")
+    return arrays
 
 
-def make_feeds(inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...]], given: Feeds) -> Feeds:
+def free_dimensions(inputs: Sequence[ModelInput]) -> set[str]:
+    return {size for each in inputs for size in each.shape if isinstance(size, str)}
+
+
+def make_feeds(
+    inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...]], given: Feeds, file: DecoderFile | None = None
+) -> Feeds:
     """The given arrays, and a made-up one for each other input. A free dimension has one size throughout."""
     by_name = {each.name: each for each in inputs}
-    free = sorted({size for each in inputs for size in each.shape if isinstance(size, str)})
+    free = sorted(free_dimensions(inputs))
     if unknown := sorted((shapes.keys() - by_name.keys() - set(free)) | (given.keys() - by_name.keys())):
         raise ValueError(
             f"the model has nothing named {', '.join(unknown)}; "
@@ -118,7 +125,8 @@ def make_feeds(inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...
     for name, array in given.items():
         element = _element(by_name[name])
         if element in _NUMPY_TYPES and array.dtype != _NUMPY_TYPES[element]:
-            raise ValueError(f"{name} is given as {array.dtype}, but the model takes {_NUMPY_TYPES[element]}")
+            wanted = "bfloat16, to be given as float32" if element == "bfloat16" else _NUMPY_TYPES[element]
+            raise ValueError(f"{name} is given as {array.dtype}, but the model takes {wanted}")
 
     sizes: dict[str, int] = {}
 
@@ -140,6 +148,10 @@ def make_feeds(inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...
             if sizes_of[dimension] == 1 and (dimension != "?" or name == "?"):
                 bind(dimension, size)
 
+    file = file or DecoderFile()
+    step = decoder_step(inputs, sizes, file)
+    sizes = step.sizes | sizes
+
     def size_of(dimension: int | str | None) -> int:
         if not isinstance(dimension, str):
             return 1 if dimension is None else dimension
@@ -150,7 +162,7 @@ def make_feeds(inputs: Sequence[ModelInput], shapes: Mapping[str, tuple[int, ...
     return {
         name: given[name]
         if name in given
-        else _made_up(each, shapes.get(name, tuple(map(size_of, each.shape))), random)
+        else _made_up(each, shapes.get(name, tuple(map(size_of, each.shape))), random, step.cached_tokens, file)
         for name, each in by_name.items()
     }
 
@@ -172,7 +184,9 @@ def _element(model_input: ModelInput) -> str:
     return model_input.type.removeprefix("tensor(").removesuffix(")")
 
 
-def _made_up(model_input: ModelInput, shape: tuple[int, ...], random: np.random.Generator) -> NDArray[Any]:
+def _made_up(
+    model_input: ModelInput, shape: tuple[int, ...], random: np.random.Generator, cached_tokens: int, file: DecoderFile
+) -> NDArray[Any]:
     """Values that a model is likely to accept, going by the input's name."""
     element = _element(model_input)
     if element not in _NUMPY_TYPES:
@@ -183,9 +197,13 @@ def _made_up(model_input: ModelInput, shape: tuple[int, ...], random: np.random.
         values = np.ones(shape)
     elif element in _FLOAT_TYPES:
         values = random.standard_normal(shape)
+        if is_windowed(model_input):
+            values[..., cached_tokens:, :] = 0  # Each provider may keep or clear the rows that are not in use.
     elif "position" in name and shape:
-        values = np.broadcast_to(np.arange(shape[-1]), shape)
-    elif "input_ids" in name or element == "uint8":
+        values = np.broadcast_to(cached_tokens + np.arange(shape[-1]), shape)
+    elif "input_ids" in name:
+        values = random.integers(0, min(_SMALLEST_VOCABULARY, file.vocabulary() or _SMALLEST_VOCABULARY), shape)
+    elif element == "uint8":
         values = random.integers(0, _SMALLEST_VOCABULARY, shape)
     else:
         values = np.zeros(shape)

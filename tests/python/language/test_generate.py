@@ -1,5 +1,6 @@
 """ort-vulkan generate."""
 
+import codecs
 import importlib.util
 import io
 import json
@@ -129,6 +130,32 @@ def test_converted_model_is_reused(continued, generate):
     write_folder(conversion.cache_folder() / "owner--name-fp32", "cpu")
     output = generate("owner/name", "--precision", "fp32", "--prompt", "Hi", "--max-tokens", 3)
     assert output.out == continued(QUESTION, 3) + "\n"
+
+
+def test_precision_as_typed_and_without_effect(folder, continued, generate):
+    output = generate(folder, "--precision", " FP16", "--prompt", "Hi", "--max-tokens", 3)
+    assert output.out == continued(QUESTION, 3) + "\n"
+    assert "--precision has no effect" in output.err
+
+
+def test_files_with_byte_order_marks(continued, generate, tmp_path):
+    for path in write_folder(tmp_path, "cpu").glob("*.json"):
+        path.write_bytes(codecs.BOM_UTF8 + path.read_bytes())
+    assert generate(tmp_path, "--prompt", "Hi", "--max-tokens", 3).out == continued(QUESTION, 3) + "\n"
+
+
+def test_a_checkpoint_is_converted_again_only_when_it_changes(generate, tmp_path, monkeypatch):
+    source, converted = tmp_path / "my model", []
+    source.mkdir()
+    (source / "config.json").write_text("{}")
+    assert "no weights to convert" in generate(source, status=1).err
+    monkeypatch.setattr(conversion, "_require_converter", lambda _: None)
+    monkeypatch.setattr(conversion, "convert", lambda _, to, *__, **___: converted.append(write_folder(to, "cpu")))
+    for weights in ("old", None, "newer"):
+        if weights:
+            (source / "model.safetensors").write_text(weights)
+        generate(source, "--prompt", "Hi", "--max-tokens", 1)
+    assert [folder.exists() for folder in converted] == [False, True]
 
 
 def test_missing_converter_is_named(generate, monkeypatch):

@@ -1,0 +1,9 @@
+"""Tells the errors that a user can act on from faults of this package."""
+
+
+def describe_failure(error: Exception) -> str:
+    """The message and its notes. A fault is raised again, for its traceback."""
+    from_runtime = type(error).__module__.startswith("onnxruntime.")
+    if not (from_runtime or isinstance(error, ImportError | MemoryError | OSError | RuntimeError | ValueError)):
+        raise error
+    return "\n".join([str(error), *getattr(error, "__notes__", ())])
