@@ -12,6 +12,7 @@ A graph, with several feeds on one session:
 """
 
 import collections
+import ctypes
 import dataclasses
 import itertools
 import json
@@ -35,20 +36,26 @@ CONTRIB = "com.microsoft"
 OPSET = 21
 OTHER_OPSETS = {"ai.onnx.ml": 3}
 
+RUNTIME = tuple(map(int, ort.__version__.split(".")[:2]))
 # Whether the runtime gives a claimed If the values that its branches capture.
-PASSES_CAPTURES = tuple(map(int, ort.__version__.split(".")[:2])) >= (1, 30)
+PASSES_CAPTURES = RUNTIME >= (1, 30)
 
 # What a load raises, and what a run raises with or without IOBinding. EPFail is absent: Python retries that on the CPU.
 PROVIDER_ERRORS = (ort_errors.Fail, RuntimeError)
 
 # For a test about what fuses, since a compute-only device fuses less by default.
 FUSED = {"fusion": "all"}
+# Opens the device anew, so that it has no pipelines. The fault never comes.
+NEW_DEVICE = {"debug": "fault=loss:1000000"}
 PORTABLE = {"disable_metacommands": "true"}
 
+needs_opset_28 = pytest.mark.skipif(RUNTIME < (1, 32), reason="the runtime is older than opset 28")
 both_providers = pytest.mark.parametrize("provider", [PROVIDER, HOST_PROVIDER])
 
 # Relative and absolute. Every other type must match exactly.
-TOLERANCES = {"float16": (4e-3, 2e-3), "float32": (1e-4, 1e-5), "float64": (1e-12, 1e-13)}
+TOLERANCES = {"bfloat16": (1e-2, 1e-2), "float16": (4e-3, 2e-3), "float32": (1e-4, 1e-5), "float64": (1e-12, 1e-13)}
+
+BFLOAT16 = helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
 
 _draws = collections.Counter()
 
@@ -150,14 +157,42 @@ class Graph:
         return assert_model_matches_cpu(self.model(*outputs), *self.feeds, **settings)
 
 
-class Session(ort.InferenceSession):
+class AnyTypeSession(ort.InferenceSession):
+    """Its `run` also takes and gives bfloat16 and the 8-bit floats, as the onnx package holds them."""
+
+    def run(self, names, feed, options=None):
+        types = [each.type for each in (*self.get_inputs(), *self.get_outputs())]
+        if not any("bfloat16" in name or "float8" in name for name in types):
+            return super().run(names, feed, options)
+        arrays = {name: np.array(x, order="C") for name, x in feed.items()}
+        values = self.run_with_ort_values(names, {name: _borrowing(x) for name, x in arrays.items()}, options)
+        return [_copied(value) for value in values]
+
+
+def _borrowing(array):
+    if array.dtype.isbuiltin == 1:
+        return ort.OrtValue.ortvalue_from_numpy(array)
+    element_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(f"u{array.itemsize}"), element_type)
+
+
+def _copied(value):
+    array = np.empty(value.shape(), helper.tensor_dtype_to_np_dtype(value.element_type()))
+    ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
+    return array
+
+
+class Session(AnyTypeSession):
     """A session on the provider, with the barrier checker and poisoned scratch memory on and the disk cache off.
 
-    `options` are the provider's, and their `debug` adds to ours. `config` holds session config entries.
+    `options` are the provider's, and their `debug` adds to ours. `config` holds session config entries, and
+    `supplied` the OrtValues for `add_initializer` by name.
     On a device without float64, a model whose nodes are declined for that reason alone skips the test.
     """
 
-    def __init__(self, model, options=None, *, provider=PROVIDER, fallback=False, optimize=True, config=None):
+    def __init__(
+        self, model, options=None, *, provider=PROVIDER, fallback=False, optimize=True, config=None, supplied=None
+    ):
         self._folder = tempfile.TemporaryDirectory()
         options = {"cache_dir": "", "report_path": Path(self._folder.name, "report.json"), **(options or {})}
         options["debug"] = f"check_barriers,poison,{options.get('debug', '')}"
@@ -165,6 +200,9 @@ class Session(ort.InferenceSession):
         settings = _session_options(optimize)
         for key, value in {"session.disable_cpu_ep_fallback": "0" if fallback else "1", **(config or {})}.items():
             settings.add_session_config_entry(key, value)
+        self._supplied = supplied or {}
+        for name, value in self._supplied.items():
+            settings.add_initializer(name, value)
         providers = [(provider, {key: str(value) for key, value in options.items()})]
         try:
             super().__init__(_loadable(model), settings, providers=providers, enable_fallback=0)
@@ -225,7 +263,7 @@ def on_device(array, device_id=0):
 
 def reference(model, feeds):
     """Each feed's outputs on the unoptimised CPU provider, which computes in float32 where it has no float16 kernel."""
-    session = ort.InferenceSession(_loadable(model), _session_options(False), providers=["CPUExecutionProvider"])
+    session = AnyTypeSession(_loadable(model), _session_options(False), providers=["CPUExecutionProvider"])
     return [session.run(None, feed) for feed in feeds]
 
 
@@ -235,6 +273,9 @@ def assert_close(got, want, *, rtol=None, atol=None, label=""):
     assert (got.dtype, got.shape) == (want.dtype, want.shape), (
         f"{label}: {got.dtype} {got.shape}, expected {want.dtype} {want.shape}"
     )
+    if want.dtype.name.startswith("float8"):
+        got, want = got.astype(np.float32), want.astype(np.float32)
+        rtol, atol = 0, 0
     if want.dtype.name not in TOLERANCES:
         np.testing.assert_array_equal(got, want, label)
         return

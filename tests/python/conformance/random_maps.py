@@ -2,8 +2,9 @@
 
 import numpy as np
 from onnx import helper
-from random_graph import each, fixed, is_fixed, need, volume
+from random_graph import each, fixed, is_fixed, volume
 from random_operands import axis_of, has_axes, is_float, is_number, move, partner, some_axes
+from random_oracle import need
 
 
 @move(1)
@@ -43,7 +44,7 @@ def where(g):
 @move(2)
 def cast(g):
     x, dtype = g.pick(), g.any_type()
-    need(dtype.kind == "f" or (not x.error and x.largest < 128))
+    need(dtype.kind not in "ib" or (not x.error and x.largest < 128))
     return g.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
 
 

@@ -14,7 +14,7 @@ def move(weight):
 
 
 def is_float(x):
-    return x.dtype.kind == "f"
+    return x.is_float
 
 
 def is_number(x):

@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
-from random_graph import fixed, is_fixed, need, volume
+from random_graph import fixed, is_fixed, volume
 from random_operands import axis_of, has_axes, is_float, is_number, move, partner, some_axes
+from random_oracle import need
 
 
 @move(5)
@@ -122,7 +123,8 @@ def convolution(g):
     features, kernel = group * g.choice([1, 2, 3, 8]), attributes["kernel_shape"]
     transposed = g.maybe(0.2)
     shape = [channels, features // group] if transposed else [features, channels // group]
-    w = g.tensor([*map(fixed, shape + kernel)], x.dtype, -1, 1, constant_chance=0.85)
+    # The standard does not say whether padding is multiplied, which an infinite weight would show.
+    w = g.tensor([*map(fixed, shape + kernel)], x.dtype, -1, 1, constant_chance=0.85, edges=[])
     bias = [g.tensor([fixed(features)], x.dtype)] if g.maybe() else []
     gain = channels // group * math.prod(kernel)
     return g.op("ConvTranspose" if transposed else "Conv", x, w, *bias, group=group, gain=gain, **attributes)
