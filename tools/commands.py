@@ -5,6 +5,7 @@ Each command first sets up and builds what it needs, under .dev/.
   demo                  rank sentences with all-MiniLM-L6-v2 on the provider
   test [--models]       the C++ tests, pytest, the Windows compile and lint; --models adds PyTorch and downloads
   test PYTEST_ARGS      pytest alone
+  test --oldest         tests/suites/oldest.txt, or PYTEST_ARGS, on the oldest ONNX Runtime; test includes it
   sanitize [--short]    the C++ tests under AddressSanitizer with UBSan, and under ThreadSanitizer; test runs --short
   bench [ARGS]          time models beside PyTorch and the CPU provider (see ./dev bench --help)
   wheel                 build the manylinux wheel into dist/, and audit it
@@ -31,7 +32,7 @@ from tools.project import CORES, PYTHON, ROOT, DevError, log
 from tools.validation import ValidationLog
 
 # Each pytest worker holds a Vulkan device, and a software driver has threads of its own.
-MAX_TEST_WORKERS = 8
+WORKERS = f"-n{min(CORES, 8)}"
 
 
 class Commands:
@@ -45,6 +46,9 @@ class Commands:
         _become([str(PYTHON), str(ROOT / "examples" / "rank_sentences.py"), *arguments], environment())
 
     def test(self, arguments: list[str]) -> int:
+        if "--oldest" in arguments:
+            self._prepare(targets=build.LIBRARIES)
+            return int(not _oldest_runtime_passes(environment(), [each for each in arguments if each != "--oldest"]))
         models = ["models"] if "--models" in arguments else []
         pytest = [str(PYTHON), "-m", "pytest", "--require-validation", *arguments]
         if set(arguments) - {"--models"}:
@@ -56,11 +60,12 @@ class Commands:
         # The tests run each shader about once, so lavapipe's optimiser would cost more time than it saves.
         variables.setdefault("GALLIVM_PERF", "nopt")
 
-        pytest += ["-q", f"-n{min(CORES, MAX_TEST_WORKERS)}"]
+        pytest += ["-q", WORKERS]
         results = {
             "C++ tests": _unit_tests_pass(variables),
             "sanitizers": sanitizers.tests_pass(variables, short=True),
             "pytest": subprocess.run(pytest, cwd=ROOT, env=variables).returncode == 0,
+            "oldest runtime": _oldest_runtime_passes(variables, []),
             "Windows compile": _compiles_for_windows(),
             "lint": lint.check_sources([]),
         }
@@ -123,6 +128,12 @@ def _unit_tests_pass(variables: dict[str, str]) -> bool:
     if messages := validation.take():
         print(f"The Vulkan validation layers reported:\n{messages}", flush=True)
     return result.returncode == 0 and not messages
+
+
+def _oldest_runtime_passes(variables: dict[str, str], arguments: list[str]) -> bool:
+    path = f"{dependencies.install_apart('oldest')}{os.pathsep}{variables['PYTHONPATH']}"
+    command = [str(PYTHON), "-m", "pytest", "-q", WORKERS, *(arguments or ["@tests/suites/oldest.txt"])]
+    return subprocess.run(command, cwd=ROOT, env=variables | {"PYTHONPATH": path}).returncode == 0
 
 
 def _compiles_for_windows() -> bool:

@@ -23,6 +23,14 @@ def install_build_backend() -> None:
     once(VENV, "backend", requirements, partial(_pip_install, requirements))
 
 
+def install_apart(group: str) -> Path:
+    """Installs a dependency group, without what it needs, into a folder of its own, and returns that."""
+    folder, requirements = HOME / group, SETTINGS["dependency-groups"][group]
+    options = ("--upgrade", "--no-deps", "--target", str(folder))
+    once(folder, group, requirements, partial(_pip_install, requirements, *options))
+    return folder
+
+
 def compiler(name: str) -> Path:
     """Installs one of the compilers that pyproject.toml names, and returns its prefix."""
     prefix = HOME / name
@@ -47,9 +55,10 @@ def _create_venv() -> None:
         raise DevError("this Python has neither ensurepip nor pip; on Debian and Ubuntu, install python3-venv")
 
 
-def _pip_install(requirements: list[str]) -> None:
+def _pip_install(requirements: list[str], *options: str) -> None:
     log(f"installing from PyPI: {', '.join(requirements)}")
-    run(PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check", *requirements)
+    options += ("--quiet", "--no-compile", "--disable-pip-version-check")
+    run(PYTHON, "-m", "pip", "install", *options, *requirements)
 
 
 def _conda_install() -> None:

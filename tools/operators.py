@@ -31,11 +31,11 @@ each such node with the reason.
 - **Versions** are the opsets in which the operator's schema appeared or changed.
 - **Types** are those of the first input, or of the output if there is none, as far as the schema allows them.
   "floats" are float16, bfloat16 and float32, and "integers" the signed and unsigned types of 8 to 64 bits. float64
-  needs a device that has it.
+  needs a device that has it. float4 and the 2-bit integers are declined.
 
 ## Differences from the CPU provider
 
-The CPU provider is the oracle, except in these cases, which were compared with that of ONNX Runtime 1.30.
+The CPU provider is the oracle, except in these cases, which were compared with that of ONNX Runtime 1.32.
 
 | Case | This provider | The CPU provider |
 |---|---|---|
@@ -45,10 +45,12 @@ The CPU provider is the oracle, except in these cases, which were compared with 
 | NonZero of a scalar | No rows | One row |
 | OneHot of opset 9, with a negative index | All off | Counts from the end |
 | Dropout's mask in opset 10 | All true | All false |
-| A reduction over a negative axis of an empty tensor | Reduces it | Keeps it |
 | ReduceMean of no floats | NaN | 0 |
 | NaN in ReduceMax, ReduceMin and MaxPool | Gives NaN | May be passed over |
 | NaN in TopK and Unique | One value, above infinity | Has no order |
+| NaN in a key that Attention's causal rule hides | Passed over | Gives NaN |
+| NaN in a query whose mask hides every key | Gives NaN | Gives zeros |
+| Antialiased Resize of int8 | Keeps negative values | Clips them to 0 |
 | Pow of int64 | Exact | Rounded to float64 |
 | Pad by reflection beyond the axis, LRN of an even size, cubic Resize of integers | Computed | An error |
 

@@ -36,7 +36,7 @@ double upper_half(double x) { return packDouble2x32(unpackDouble2x32(x) & uvec2(
   bool op_is_inf(T x) { return isinf(x); }                                                \
   T op_min(T a, T b) { return a < b || isnan(a) ? a : b; }                                \
   T op_max(T a, T b) { return a > b || isnan(a) ? a : b; }                                \
-  T op_reciprocal(T x) { return T(1) / x; }                                               \
+  T op_reciprocal(T x) { precise const T result = T(1) / x; return result; }              \
   T op_rsqrt(T x) { return inversesqrt(x); }                                              \
   /* Division and square roots may be a few units off. One Newton step makes whole results exact. */ \
   T op_divide(T a, T b) {                                                                 \
@@ -48,12 +48,12 @@ double upper_half(double x) { return packDouble2x32(unpackDouble2x32(x) & uvec2(
     a *= shrink;                                                                          \
     b *= shrink;                                                                          \
     precise const T rough = a / b;                                                        \
-    precise const T correction = residual(a, rough, b) / b;                                \
+    precise const T correction = residual(a, rough, b) / b;                               \
     return abs(correction) < abs(rough) ? rough + correction : rough;                     \
   }                                                                                       \
   T op_sqrt(T x) {                                                                        \
     precise const T rough = sqrt(x);                                                      \
-    precise const T correction = residual(x, rough, rough) / (rough + rough);               \
+    precise const T correction = residual(x, rough, rough) / (rough + rough);             \
     return abs(correction) < rough ? rough + correction : rough;                          \
   }                                                                                       \
   /* Long division by doubling, in which every subtraction is exact. */                   \
@@ -88,9 +88,11 @@ float log1p_near_zero(float x) {
   return 2.0 * s * (1.0 + t * (1.0 / 3 + t * (1.0 / 5 + t * (1.0 / 7 + t * (1.0 / 9 + t * (1.0 / 11))))));
 }
 
-// Near 1 the built-in logarithm is only bounded in absolute error.
+// Near 1 the built-in logarithm is only bounded in absolute error. A driver may cancel it against an exponential that
+// has overflowed.
 float op_log(float x) {
   if (!(x > 0.0)) return x == 0.0 ? -INFINITY : NOT_A_NUMBER;
+  if (isinf(x)) return x;
   return x > 0.6 && x < 1.6 ? log1p_near_zero(x - 1.0) : log(x);
 }
 

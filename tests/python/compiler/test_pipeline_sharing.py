@@ -7,10 +7,7 @@ import pytest
 from layered_models import convolutional, encoder, sentences
 
 from decoders import Decoder
-from harness import Session, normal
-
-# Opens the device anew, so that it has no pipelines. The fault never comes.
-NEW_DEVICE = {"debug": "fault=loss:1000000"}
+from harness import NEW_DEVICE, Graph, Session, normal
 
 
 def decoder(layers, new):
@@ -52,3 +49,39 @@ def test_batches_of_random_size_need_few_pipelines(request):
 
     warm = pipelines_after(20)
     assert pipelines_after(200) - warm <= 5
+
+
+def gather_step(graph, step):
+    return graph.op("Gather", "x", step, axis=1)
+
+
+def slice_step(graph, step):
+    return graph.op("Squeeze", graph.op("Slice", "x", [step], [step + 1], [1]), [1])
+
+
+def decayed_step(graph, step):
+    return graph.op("Mul", gather_step(graph, step), 0.9**step)
+
+
+@pytest.mark.parametrize("take", [gather_step, slice_step, decayed_step])
+@pytest.mark.parametrize("batches", [(2,), (2, 3, 5)])
+def test_the_steps_of_an_unrolled_recurrence_share_pipelines(take, batches):
+    def pipelines(steps):
+        graph = Graph(*({"x": normal((batch, 64, 8))} for batch in batches))
+        weight, states = graph.constant(normal((8, 8), scale=0.3)), [take(graph, 0)]
+        for step in range(1, steps):
+            states.append(graph.op("Tanh", graph.op("Add", graph.op("MatMul", states[-1], weight), take(graph, step))))
+        return graph.assert_matches_cpu(states[-1], options=NEW_DEVICE, atol=1e-4).counts()["pipelines"]
+
+    assert pipelines(60) == pipelines(20) <= 20
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_many_parts_of_free_size_share_pipelines(axis):
+    def pipelines(count):
+        sizes = [[(1 + (i + run) % 3, 4)[:: -1 if axis else 1] for i in range(count)] for run in range(2)]
+        graph = Graph(*({f"x{i}": normal(shape) for i, shape in enumerate(shapes)} for shapes in sizes))
+        joined = graph.op("Concat", *graph.feeds[0], axis=axis)
+        return graph.assert_matches_cpu(joined, options=NEW_DEVICE).counts()["pipelines"]
+
+    assert pipelines(300) <= 12

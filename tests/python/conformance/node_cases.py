@@ -1,4 +1,4 @@
-"""ONNX's node tests that the CPU provider passes and that use only the target operators, on types that numpy has.
+"""ONNX's node tests that the CPU provider passes and that use only the target operators, on types of whole bytes.
 
 The onnx package generates its tests in Python, which is slow, so the selection is kept in an archive under .dev/.
 """
@@ -24,7 +24,7 @@ FOLDER = HOME / "node-tests"
 ORDINARY_TYPES = {
     helper.np_dtype_to_tensor_dtype(np.dtype(code))
     for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
-}
+} | {number for name, number in onnx.TensorProto.DataType.items() if name.startswith(("BFLOAT16", "FLOAT8"))}
 
 
 @dataclasses.dataclass

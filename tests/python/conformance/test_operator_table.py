@@ -15,6 +15,11 @@ TYPE_NAMES = {
 } | {"bool": "bool"}
 EXACT_TYPES = {*operators.GROUPS["integers"], "bool"}
 
+# Versions of our operators that we decline, as in "Cast-28", each with the reason.
+DECLINED_VERSIONS = {}
+# Optional inputs that decline a node which has them.
+DECLINED_INPUTS = {"com.microsoft GroupQueryAttention-1": {"query_seqlens"}}
+
 
 def rows_by_schema():
     """Each schema of a target operator that the runtime loads, as a label, with the rows that cover it."""
@@ -26,7 +31,7 @@ def rows_by_schema():
 
 
 def test_table_has_every_target():
-    assert len(TARGETS) == 223
+    assert len(TARGETS) == 226
     assert sorted(TARGETS.keys() - {(row.domain, row.name) for row in operators.table()}) == []
 
 
@@ -34,9 +39,9 @@ def test_every_row_has_a_schema():
     assert [row for row in operators.table() if not row.schemas()] == []
 
 
-def test_every_version_has_exactly_one_row():
+def test_every_version_is_taken_or_listed_as_declined():
     """After an upgrade of the runtime, this lists the schemas to read before kNewestOpset is raised."""
-    assert [label for label, _, rows in rows_by_schema() if len(rows) != 1] == []
+    assert [label for label, _, rows in rows_by_schema() if len(rows) != (label not in DECLINED_VERSIONS)] == []
 
 
 def test_no_row_claims_a_version_that_the_runtime_has_not_shown():
@@ -44,8 +49,12 @@ def test_no_row_claims_a_version_that_the_runtime_has_not_shown():
 
 
 def test_rows_read_every_input():
-    short = [label for label, schema, rows in rows_by_schema() for row in rows if row.inputs < len(schema.inputs)]
-    assert short == []
+    unread = {
+        label: {each.name for each in schema.inputs[row.inputs :]} - DECLINED_INPUTS.get(label, set())
+        for label, schema, rows in rows_by_schema()
+        for row in rows
+    }
+    assert {label: names for label, names in unread.items() if names} == {}
 
 
 def test_rows_have_directml_types_and_all_integers():

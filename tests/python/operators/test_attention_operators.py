@@ -10,9 +10,11 @@ from harness import (
     PROVIDER_ERRORS,
     Const,
     Graph,
+    Session,
     assert_matches_cpu,
     assert_model_matches_cpu,
     integers,
+    needs_opset_28,
     node_graph,
     normal,
 )
@@ -196,3 +198,29 @@ def test_a_place_out_of_range_is_an_error(op_type, inputs, message):
     inputs = (normal(x) if isinstance(x, tuple) else x for x in inputs)
     with pytest.raises(PROVIDER_ERRORS, match=message):
         assert_matches_cpu(op_type, *inputs, opset=24, expect=[])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(("queries", "width"), [(4, 8), (40, 32), (5, 264)])
+@pytest.mark.parametrize("mask", ["additive", "boolean", "lengths"])
+def test_a_mask_does_not_turn_nan_into_zeros(dtype, queries, width, mask):
+    q, k, v = normal((3, 2, 2, queries, width), dtype)
+    q[0, 0, 1, 0] = k[1, 0, 0, 3] = np.nan
+    masks = {
+        "additive": [normal((queries, queries), dtype)],
+        "boolean": [np.tri(queries, dtype=bool)],
+        "lengths": [None, None, None, np.array([queries, 2])],
+    }
+    graph, [y] = node_graph("Attention", q, k, v, *masks[mask], opset=24)
+    [got] = Session(graph.model(y)).run(None, graph.feeds[0])
+    want = np.zeros(got.shape, bool)
+    want[0, 0, 1] = want[1, 0] = True
+    np.testing.assert_array_equal(np.isnan(got), want)
+
+
+@needs_opset_28
+@pytest.mark.parametrize("window", [{}, {"left_window_size": 3, "is_causal": 1}, {"right_window_size": 9}])
+def test_the_newest_attention_is_one_dispatch(window):
+    graph, [y] = node_graph("Attention", *normal((3, 2, 2, 70, 16)), opset=25, **window)
+    want = ReferenceEvaluator(graph.model(y)).run(None, graph.feeds[0])
+    assert graph.assert_matches_cpu(y, expect=lambda **_: want).families() == ["attention"]

@@ -69,6 +69,18 @@ def test_group_norm(channels_last, activation):
     assert_matches_cpu("GroupNorm", x, scale, bias, domain=CONTRIB, expect=[y], **attributes)
 
 
+@pytest.mark.parametrize("skip_shape", [(2, 3, 5, 6), (2, 1, 1, 6), (2, 6)])
+@pytest.mark.parametrize("whole", [False, True], ids=["plain", "with a bias, SiLU and the sum"])
+def test_skip_group_norm(skip_shape, whole):
+    x, skip, added = (normal(shape, np.float16) for shape in ((2, 3, 5, 6), skip_shape, 6))
+    scale, bias = normal(6), normal(6)
+    total = np.float64(x) + (skip[:, None, None] if skip.ndim == 2 else skip) + added * whole
+    y = standardized(total.reshape(2, 15, 3, 2), (1, 3)).reshape(x.shape) * scale + bias
+    expect = [np.float16(each) for each in ([y / (1 + np.exp(-y)), total] if whole else [y])]
+    attributes = {"groups": 3, "activation": int(whole), "outputs": len(expect), "domain": CONTRIB}
+    assert_matches_cpu("SkipGroupNorm", x, scale, bias, skip, *[added] * whole, expect=expect, atol=5e-3, **attributes)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_layer_normalization_with_statistics(dtype):
     x, scale, bias = normal((3, 4, 5), dtype, mean=2), normal((4, 5), dtype), normal((4, 5), dtype)

@@ -4,12 +4,14 @@ import itertools
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
-from harness import PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal, uniform
+from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, integers, normal, uniform
 
 COORDINATES = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
 ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+TIES = list(itertools.product([2, 14, 26, 28, 52, 62], [1, 7, 21, 23, 34, 41, 47, 50, 55, 62]))
 
 
 def resize(graph, *inputs, coordinates="half_pixel", **attributes):
@@ -140,3 +142,36 @@ def test_grid_sample_of_integers():
 @pytest.mark.parametrize(("size", "aligned"), [([2, 1, 3, 4], 0), ([2, 1, 3, 2, 5], 1)])
 def test_affine_grid(size, aligned):
     assert_matches_cpu("AffineGrid", normal((2, len(size) - 2, len(size) - 1)), size, align_corners=aligned)
+
+
+@pytest.mark.parametrize("coordinates", COORDINATES)
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_nearest_takes_the_cpus_pixel_for_each_pair_of_sizes(coordinates, rounding, pytestconfig):
+    """Many of them put a coordinate exactly between two pixels, or on one."""
+    pairs = itertools.product(range(1, 65), repeat=2) if pytestconfig.getoption("--large") else TIES
+    graph = Graph(*({"x": np.arange(m, dtype=np.float32), "sizes": [n]} for m, n in pairs), opset=19)
+    y = resize(graph, None, None, "sizes", coordinates=coordinates, nearest_mode=rounding)
+    graph.assert_matches_cpu(y, options={"report_path": ""})
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("sizes", [[33, 29], [70, 17], [48, 90]])
+def test_antialiased_bytes_are_clipped_between_the_passes(mode, sizes):
+    def widened(x):
+        graph = Graph({"x": x}, opset=19)
+        y = resize(graph, None, None, [1, 2, *sizes], mode=mode, antialias=1)
+        return graph, graph.op("Cast", y, to=TensorProto.FLOAT)
+
+    x = integers((1, 2, 48, 40), 0, 2) * 255
+    graph, y = widened(np.uint8(x))
+    [unsigned] = graph.assert_matches_cpu(y, atol=1).run(None, graph.feeds[0])
+    # The CPU provider clips signed bytes as if they were unsigned.
+    graph, y = widened(np.int8(x - 128))
+    graph.assert_matches_cpu(y, expect=lambda x: [unsigned - 128], atol=1)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_contrib_grid_sample(mode, padding):
+    operands = normal((2, 2, 5, 6)), normal((2, 3, 4, 2), scale=0.6)
+    assert_matches_cpu("GridSample", *operands, mode=mode, padding_mode=padding, domain=CONTRIB, opset=13)

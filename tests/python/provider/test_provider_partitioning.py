@@ -28,7 +28,7 @@ def test_diamond_through_the_cpu(graph, provider):
     assert partition_sizes(session) == [1, 2]
     (declined,) = session.report()["declined"]
     assert (declined["node"], declined["op"]) == ("middle", "Scaler")
-    assert declined["reason"]
+    assert declined["reason"] == "the operator is not supported, in the domain ai.onnx.ml"
 
 
 def test_crossed_branches(graph):

@@ -8,9 +8,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from robustness_models import device_memory, pipeline_model
+from robustness_models import device_memory, pipeline_model, run_fresh
 
-from harness import PROVIDER_ERRORS, Session, assert_close, reference
+from harness import PROVIDER_ERRORS, Session, assert_close, device, reference
 
 FOREVER = 1 << 40
 
@@ -93,3 +93,23 @@ def test_lost_device_fails_every_run_and_a_new_session_works(case):
 def test_malformed_fault_is_refused(case, fault):
     with pytest.raises(PROVIDER_ERRORS, match=r"debug=fault.*Valid values"):
         Session(case[0], {"debug": f"fault={fault}"})
+
+
+FAILING_PROBE = """
+import numpy as np
+from harness import Graph, normal
+vulkan.register()
+graph = Graph(*({"x": normal((rows, 64), np.float16)} for rows in (70, 90)))
+y = graph.op("MatMul", "x", normal((64, 64), np.float16, scale=0.1))
+print(graph.assert_matches_cpu(y, options={"debug": "fault=pipeline:0:2"}).kernels())
+"""
+
+
+def test_a_probe_that_cannot_run_only_turns_its_tier_off():
+    if not (device().matrices and device().name.startswith("NVIDIA")):
+        pytest.skip("only NVIDIA's matrices are probed")
+    result = run_fresh(FAILING_PROBE)
+    assert result.returncode == 0, result.stderr
+    assert "matrix kernels are off" in result.stderr
+    assert "product.khr" in result.stdout
+    assert "direct" not in result.stdout

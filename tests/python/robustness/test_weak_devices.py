@@ -36,7 +36,7 @@ def check_arithmetic():
     [
         ("minimum_limits,no_matrices,no_mapped_memory,short_submissions", 4),
         ("minimum_limits,no_subgroups,no_float16,no_float64", 8),
-        ("no_matrices", 16),
+        ("no_matrices,wide_offsets", 16),
     ],
 )
 def test_kernel_families(masks, lanes):
