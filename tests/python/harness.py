@@ -299,7 +299,7 @@ def assert_model_matches_cpu(model, *feeds, expect=None, rtol=None, atol=None, *
         for index, pair in enumerate(zip(result, want, strict=True)):
             assert_close(*pair, rtol=rtol, atol=atol, label=f"run {run}, output {index}")
         for name, value in feeds[run].items():
-            np.testing.assert_array_equal(copies[run][name], value, f"run {run} changed its input {name}")
+            assert copies[run][name].tobytes() == value.tobytes(), f"run {run} changed its input {name}"
     return session
 
 

@@ -155,7 +155,9 @@ Value convolve_transposed(const Value& x, const Value& weights, const std::optio
         for (size_t axis = 0; axis < space; ++axis) element.push_back(i[2 * axis + 1] * phases[axis] + i[2 * axis + 2]);
         const auto overlap = overlaps.at(element, k);
         const Index source = ir::joined(Index{i[0]}, overlap.position);
-        return when(overlap.has_window, channels_last.at(ir::joined(source, Index{i[group] * channels + k.back()})));
+        // The zero that stands for a missing tap would turn an infinite input into NaN.
+        return when(overlap.has_window & overlap.has_tap,
+                    channels_last.at(ir::joined(source, Index{i[group] * channels + k.back()})));
       },
       [&](const Index& i, const Index& k) {
         Index phase;

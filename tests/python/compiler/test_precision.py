@@ -1,7 +1,5 @@
 """`precision=fp16` rounds what a product reads, for that product, and nothing else."""
 
-import itertools
-
 import numpy as np
 import pytest
 
@@ -68,7 +66,7 @@ def test_a_tied_embedding_table():
     assert_second_is_exact(graph, graph.op("Gemm", "x", table, transB=1), graph.op("Gather", table, "ids"))
 
 
-@pytest.mark.parametrize("order", itertools.permutations([True, False]))
+@pytest.mark.parametrize("order", [(True, False), (False, True)])
 def test_a_weight_that_another_branch_multiplied_by(order):
     graph = Graph(*({"x": normal((8, 64)), "ids": integers(8, 0, 64), "multiply": each} for each in order))
     weight = normal((64, 64))

@@ -154,3 +154,11 @@ def test_col2im_of_other_types(dtype):
 def test_bad_shapes_are_errors(op, shapes, attributes, message):
     with pytest.raises(PROVIDER_ERRORS, match=message):
         assert_matches_cpu(op, *map(normal, shapes), dynamic=True, expect=[], **attributes)
+
+
+@pytest.mark.parametrize(("kernel", "dilation"), [(3, 1), (1, 1), (2, 2)])
+def test_transposed_convolution_spreads_an_infinity_only_where_it_has_taps(kernel, dilation):
+    x = normal((1, 8, 5, 6))
+    x[0, 3, 2, 2] = np.inf
+    weights = Const(normal((8, 12, kernel, kernel)))
+    assert_matches_cpu("ConvTranspose", x, weights, strides=[2, 2], dilations=[dilation] * 2)

@@ -11,7 +11,7 @@ STEPS = 150
 
 
 def long_recording(graph):
-    y, weight = "x", graph.constant(normal((256, 256), scale=0.06))
+    y, weight = "x", graph.constant(normal((64, 64), scale=0.1))
     for _ in range(STEPS):
         y = graph.op("Tanh", graph.op("MatMul", y, weight))
     return y
@@ -28,7 +28,7 @@ def many_segments(graph):
 @both_providers
 @pytest.mark.parametrize("build", [long_recording, many_segments])
 def test_a_run_under_way_ends_and_the_session_goes_on(build, provider):
-    graph = Graph({"x": normal((256, 256))})
+    graph = Graph({"x": normal((16, 64))})
     model, feed = graph.model(build(graph)), graph.feeds[0]
     session, options = Session(model, {"debug": "short_submissions"}, provider=provider), ort.RunOptions()
     session.run(None, feed, options)

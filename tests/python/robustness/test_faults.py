@@ -101,7 +101,7 @@ from harness import Graph, normal
 vulkan.register()
 graph = Graph(*({"x": normal((rows, 64), np.float16)} for rows in (70, 90)))
 y = graph.op("MatMul", "x", normal((64, 64), np.float16, scale=0.1))
-print(graph.assert_matches_cpu(y, options={"debug": "fault=pipeline:0:2"}).kernels())
+print(graph.assert_matches_cpu(y, options={"debug": "fault=pipeline:0"}).kernels())
 """
 
 
