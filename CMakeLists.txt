@@ -6,12 +6,12 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 project(onnxruntime_ep_vulkan VERSION ${version} LANGUAGES CXX)
 
 option(ORTVK_FETCH "Fetch the dependencies from conda-forge if the system lacks one" ON)
+set(ORTVK_SHIPPED_FILES "" CACHE PATH "A folder whose content is installed beside the plugin, such as MoltenVK")
 
 # Only ./dev sets these.
 option(ORTVK_TESTS "Build the C++ unit tests" OFF)
-option(ORTVK_BUNDLE_LIBSTDCXX "Bundle the compiler's libstdc++, for systems with an older one" OFF)
 set(ORTVK_PREFIX "" CACHE PATH "A conda-forge prefix that has the dependencies")
-mark_as_advanced(ORTVK_TESTS ORTVK_BUNDLE_LIBSTDCXX ORTVK_PREFIX)
+mark_as_advanced(ORTVK_TESTS ORTVK_PREFIX)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
@@ -32,10 +32,8 @@ set(package_dir ${PROJECT_BINARY_DIR}/site/${package})
 
 include(cmake/dependencies.cmake)
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  add_compile_options(-fno-semantic-interposition)
-endif()
+include(cmake/compilers.cmake)
+
 add_library(ortvk_common INTERFACE)
 target_include_directories(ortvk_common INTERFACE src)
 target_compile_definitions(ortvk_common INTERFACE ORTVK_VERSION="${PROJECT_VERSION}")
@@ -82,48 +80,10 @@ list(JOIN families "" families)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/ops/families.inc CONTENT "${families}")
 target_include_directories(ortvk_ops PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
-add_custom_target(libraries)
-
-# A library that is loaded at run time. It exports only EXPORTS: the host may hold other copies of what it contains.
-function(add_loadable_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK;EXPORTS")
-  add_library(${name} MODULE ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ${arg_LINK})
-  target_link_options(${name} PRIVATE LINKER:--gc-sections)
-  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package_dir})
-  add_dependencies(libraries ${name})
-  if(WIN32)
-    set(exports ${PROJECT_BINARY_DIR}/generated/${name}.def)
-    list(JOIN arg_EXPORTS "\n" lines)
-    file(CONFIGURE OUTPUT ${exports} CONTENT "EXPORTS\n${lines}\n")
-    target_sources(${name} PRIVATE ${exports})
-    # Windows has none of mingw-w64's runtime libraries.
-    target_link_options(${name} PRIVATE -static)
-    set_target_properties(${name} PROPERTIES PREFIX "")
-  else()
-    set(exports ${PROJECT_BINARY_DIR}/generated/${name}.version)
-    file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: ${arg_EXPORTS}; local: *; };\n")
-    # Never unloaded: its thread-local objects have destructors, which glibc 2.17 would call after the code had gone.
-    target_link_options(${name} PRIVATE LINKER:--version-script=${exports},--no-undefined,-z,nodelete)
-    set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
-  endif()
-  if(bundled_libraries)
-    add_dependencies(${name} ortvk_bundle)
-    set_property(TARGET ${name} APPEND PROPERTY LINK_DEPENDS ${renamed_symbols})
-    # patchelf comes last, as some versions of strip damage its output.
-    target_link_options(${name} PRIVATE $<$<CONFIG:Release>:-s>)
-    set_target_properties(${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
-    add_custom_command(TARGET ${name} POST_BUILD COMMAND ${use_bundle} $<TARGET_FILE:${name}> VERBATIM)
-  endif()
-endfunction()
-
+include(cmake/loadable_library.cmake)
 add_loadable_library(ort_vulkan_devices SOURCES ${device_list_source} LINK ortvk_gpu EXPORTS ort_vulkan_devices_json)
 add_loadable_library(onnxruntime_ep_vulkan
   SOURCES $<TARGET_OBJECTS:ortvk_provider> LINK ortvk_runtime ortvk_glslang EXPORTS CreateEpFactories ReleaseEpFactory)
-if(cannot_link_plugin)
-  set_target_properties(onnxruntime_ep_vulkan PROPERTIES EXCLUDE_FROM_ALL ON)
-  return()
-endif()
 
 include(cmake/install.cmake)
 if(ORTVK_TESTS)

@@ -67,28 +67,19 @@ target_include_directories(ortvk_headers SYSTEM INTERFACE ${include_dirs})
 target_compile_definitions(ortvk_headers INTERFACE XXH_INLINE_ALL=)
 
 add_library(ortvk_glslang INTERFACE)
-if(prefix AND LINUX)
+if(prefix AND LINUX AND NOT CMAKE_CROSSCOMPILING)
   # The test programs run with these copies. The plugin is only linked with them, and then redirected.
   copy_libraries(libraries ${PROJECT_BINARY_DIR}/tests glslang SPIRV-Tools-opt SPIRV-Tools)
   target_link_libraries(ortvk_glslang INTERFACE ${libraries})
-  if(ORTVK_BUNDLE_LIBSTDCXX)
-    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so
-                    OUTPUT_VARIABLE libstdcxx OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-    list(APPEND libraries ${libstdcxx})
-  endif()
   bundle_libraries(${libraries})
   return()
 endif()
 
-# A prefix's libraries are for Linux, so a build for another system takes only its headers.
-if(prefix)
-  find_package(glslang CONFIG QUIET)
+# A prefix's libraries are for the machine that fetched it, so any other build takes only its headers.
+find_package(glslang CONFIG REQUIRED)
+if(glslang_VERSION VERSION_LESS oldest_glslang)
+  message(FATAL_ERROR "glslang ${glslang_VERSION} in ${glslang_DIR} is older than ${oldest_glslang}")
 endif()
-if(glslang_VERSION VERSION_GREATER_EQUAL oldest_glslang)
-  target_link_libraries(ortvk_glslang INTERFACE glslang::glslang)
-  set_source_files_properties(src/gpu/glsl.cc PROPERTIES
-    INCLUDE_DIRECTORIES $<TARGET_PROPERTY:glslang::glslang,INTERFACE_INCLUDE_DIRECTORIES>)
-else()
-  message(STATUS "There is no glslang for ${CMAKE_SYSTEM_NAME}: the plugin is compiled, but not linked")
-  set(cannot_link_plugin ON)
-endif()
+target_link_libraries(ortvk_glslang INTERFACE glslang::glslang)
+set_source_files_properties(src/gpu/glsl.cc PROPERTIES
+  INCLUDE_DIRECTORIES $<TARGET_PROPERTY:glslang::glslang,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -12,6 +12,8 @@ foreach(path IN LISTS SHADERS)
   endif()
   list(APPEND names ${name})
   file(READ ${path} text)
+  # MSVC takes 16 KB in one literal, so each paragraph is one, and the compiler joins them.
+  string(REPLACE "\n\n" "\n)shader\" R\"shader(\n" text "${text}")
   string(APPEND entries "  if (file_name == \"${name}\") return R\"shader(${text})shader\";\n")
 endforeach()
 

@@ -11,7 +11,7 @@ endif()
 function(add_test_program name)
   add_executable(${name})
   target_link_libraries(${name} PRIVATE ${ARGN} ortvk_glslang ${gtest_libraries})
-  target_link_options(${name} PRIVATE LINKER:--gc-sections)
+  target_link_options(${name} PRIVATE ${drop_unused_code})
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${tests_dir} BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
 endfunction()
@@ -19,7 +19,7 @@ endfunction()
 # Prints the table of operators for the Python tests, so it is built with the libraries that they load.
 add_executable(operator_table tests/cpp/operator_table.cc)
 target_link_libraries(operator_table PRIVATE ortvk_ops)
-target_link_options(operator_table PRIVATE LINKER:--gc-sections)
+target_link_options(operator_table PRIVATE ${drop_unused_code})
 set_target_properties(operator_table PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${tests_dir})
 add_dependencies(libraries operator_table)
 

@@ -3,31 +3,37 @@
 Each command first sets up and builds what it needs, under .dev/.
 
   demo                  rank sentences with all-MiniLM-L6-v2 on the provider
-  test [--models]       the C++ tests, pytest, the Windows compile and lint; --models adds PyTorch and downloads
+  test [--models]       the C++ tests, pytest, --windows --short and lint; --models adds PyTorch and downloads
   test PYTEST_ARGS      pytest alone
   test --oldest         tests/suites/oldest.txt, or PYTEST_ARGS, on the oldest ONNX Runtime; test includes it
+  test --windows        the Windows wheel under Wine, on tests/suites/full.txt; takes --short or PYTEST_ARGS
+  test --arm            the aarch64 wheel under qemu-user, on tests/suites/short.txt; takes PYTEST_ARGS
+  test --metal          convert the shaders of the operator tests to Metal's language; takes PYTEST_ARGS
   sanitize [--short]    the C++ tests under AddressSanitizer with UBSan, and under ThreadSanitizer; test runs --short
   bench [ARGS]          time models beside PyTorch and the CPU provider (see ./dev bench --help)
-  wheel                 build the manylinux wheel into dist/, and audit it
-  windows [CMAKE_ARGS]  compile for Windows with mingw-w64; given a glslang for it (-Dglslang_DIR=...), link too
+  wheel [ARGS]          build a wheel into dist/, and audit it (see ./dev wheel --help)
+  windows               the same as wheel --platform win_amd64
+  nuget [WHEELS]        pack these wheels' libraries, or every platform's, as a NuGet package in dist/
   python [ARGS]         Python with the fresh build, the generate extra and the test dependencies
   run PROGRAM [ARGS]    any program in that environment, such as ort-vulkan or .dev/build/tests/ortvk_tests
   build [TARGETS]       everything, or ninja targets such as ortvk_gpu and ortvk_gpu_tests
-  lint [PATHS]          clang-format, clang-tidy, ruff and mypy
+  lint [PATHS]          clang-format, clang-tidy, ruff, mypy and actionlint
   format [PATHS]        rewrite sources with clang-format and ruff
 
 --no-build uses the libraries as they were last built.
 ORT_VULKAN_DEV_HOME names a folder for the downloaded tools, which several checkouts can then share.
 """
 
+import argparse
 import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import NoReturn
 
-from tools import build, dependencies, lint, sanitizers, wheel, windows
+from tools import build, dependencies, guest_tests, lint, metal, nuget, qemu, sanitizers, wheel, wine
 from tools.environment import environment
+from tools.platforms import LINUX, PLATFORMS, WINDOWS
 from tools.project import CORES, PYTHON, ROOT, DevError, log
 from tools.validation import ValidationLog
 
@@ -49,13 +55,15 @@ class Commands:
         if "--oldest" in arguments:
             self._prepare(targets=build.LIBRARIES)
             return int(not _oldest_runtime_passes(environment(), [each for each in arguments if each != "--oldest"]))
+        if platform := next((flag for flag in ("--windows", "--arm", "--metal") if flag in arguments), None):
+            return int(not self._platform_passes(platform, [each for each in arguments if each != platform]))
         models = ["models"] if "--models" in arguments else []
         pytest = [str(PYTHON), "-m", "pytest", "--require-validation", *arguments]
         if set(arguments) - {"--models"}:
             self._prepare("ray", *models, targets=build.LIBRARIES)
             _become(pytest, environment())
 
-        self._prepare("lint", "ray", *models, targets=())
+        self._prepare("audit", "lint", "ray", *models, targets=())
         variables = environment()
         # The tests run each shader about once, so lavapipe's optimiser would cost more time than it saves.
         variables.setdefault("GALLIVM_PERF", "nopt")
@@ -66,7 +74,7 @@ class Commands:
             "sanitizers": sanitizers.tests_pass(variables, short=True),
             "pytest": subprocess.run(pytest, cwd=ROOT, env=variables).returncode == 0,
             "oldest runtime": _oldest_runtime_passes(variables, []),
-            "Windows compile": _compiles_for_windows(),
+            "Windows": self._platform_passes("--windows", ["--short"]),
             "lint": lint.check_sources([]),
         }
         log("; ".join(f"{name} {'passed' if passed else 'FAILED'}" for name, passed in results.items()))
@@ -85,12 +93,20 @@ class Commands:
         _become([str(PYTHON), "-m", "benchmarks", *arguments], variables)
 
     def wheel(self, arguments: list[str]) -> int:
-        _expect_none(arguments)
-        print(wheel.build_wheel())
+        parser = argparse.ArgumentParser(prog="./dev wheel", allow_abbrev=False)
+        parser.add_argument("--platform", choices=[*PLATFORMS, "all"], default=LINUX.name, help="default: %(default)s")
+        parser.add_argument("--moltenvk", type=Path, metavar="TAR", help="a release's MoltenVK-macos.tar, to carry")
+        chosen = parser.parse_args(arguments)
+        for name, platform in PLATFORMS.items():
+            if chosen.platform in (name, "all"):
+                print(wheel.build_wheel(platform, chosen.moltenvk), flush=True)
         return 0
 
     def windows(self, arguments: list[str]) -> int:
-        windows.cross_compile(arguments)
+        return self.wheel(["--platform", WINDOWS.name, *arguments])
+
+    def nuget(self, arguments: list[str]) -> int:
+        print(nuget.pack(_paths(arguments) or [wheel.build_wheel(platform) for platform in PLATFORMS.values()]))
         return 0
 
     def python(self, arguments: list[str]) -> int:
@@ -115,6 +131,19 @@ class Commands:
         dependencies.install("lint")
         return int(not lint.format_sources(_paths(arguments)))
 
+    def _platform_passes(self, flag: str, arguments: list[str]) -> bool:
+        try:
+            if flag == "--metal":
+                self._prepare(targets=build.LIBRARIES)
+                return metal.shaders_convert({"GALLIVM_PERF": "nopt"} | environment(), arguments)
+            dependencies.install()
+            guest = wine.guest() if flag == "--windows" else qemu.guest()
+            suite = "short" if flag == "--arm" or "--short" in arguments else "full"
+            return guest_tests.tests_pass(guest, suite, [each for each in arguments if each != "--short"])
+        except DevError as error:
+            log(str(error))
+            return False
+
     def _prepare(self, *groups: str, targets: tuple[str, ...]) -> None:
         dependencies.install(*groups)
         build.configure()
@@ -134,20 +163,6 @@ def _oldest_runtime_passes(variables: dict[str, str], arguments: list[str]) -> b
     path = f"{dependencies.install_apart('oldest')}{os.pathsep}{variables['PYTHONPATH']}"
     command = [str(PYTHON), "-m", "pytest", "-q", WORKERS, *(arguments or ["@tests/suites/oldest.txt"])]
     return subprocess.run(command, cwd=ROOT, env=variables | {"PYTHONPATH": path}).returncode == 0
-
-
-def _compiles_for_windows() -> bool:
-    try:
-        windows.cross_compile([])
-    except DevError as error:
-        log(str(error))
-        return False
-    return True
-
-
-def _expect_none(arguments: list[str]) -> None:
-    if arguments:
-        raise DevError(f"unexpected arguments: {' '.join(arguments)}")
 
 
 def _paths(arguments: list[str]) -> list[Path]:

@@ -9,17 +9,20 @@ from pathlib import Path
 from tools.project import SETTINGS, conda_record
 
 try:
-    from rattler import VirtualPackage, install, solve
+    from rattler import Platform, VirtualPackage, install, solve
 except ModuleNotFoundError:
     sys.exit(f"Fetching from conda-forge needs py-rattler: {sys.executable} -m pip install py-rattler")
 
-GROUPS = SETTINGS["tool"]["dev"]["conda"] | SETTINGS["tool"]["dev"]["compilers"]
+GROUPS = SETTINGS["tool"]["dev"]["conda"] | SETTINGS["tool"]["dev"]["programs"]
 
 
 async def install_groups(prefix: Path, groups: list[str]) -> None:
     specs = [spec for group in groups for spec in GROUPS[group]]
-    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, show_progress=sys.stderr.isatty())
+    windows = groups == ["windows-python"]
+    platform = Platform("win-64") if windows else Platform.current()
+    system = [] if windows else VirtualPackage.detect()
+    records = await solve(["conda-forge"], specs, platforms=[platform, Platform("noarch")], virtual_packages=system)
+    await install(records, prefix, platform=platform, show_progress=sys.stderr.isatty())
 
 
 def collect_licences(prefix: Path) -> None:

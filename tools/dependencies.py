@@ -14,32 +14,32 @@ def install(*groups: str) -> None:
     once(VENV, "venv", None, _create_venv)
     for group in ("build", "test", *groups):
         requirements = SETTINGS["dependency-groups"][group]
-        once(VENV, group, requirements, partial(_pip_install, requirements))
+        once(VENV, group, requirements, partial(pip_install, requirements))
     once(PREFIX, "conda", SETTINGS["tool"]["dev"]["conda"], _conda_install)
 
 
 def install_build_backend() -> None:
     requirements = SETTINGS["build-system"]["requires"]
-    once(VENV, "backend", requirements, partial(_pip_install, requirements))
+    once(VENV, "backend", requirements, partial(pip_install, requirements))
 
 
 def install_apart(group: str) -> Path:
     """Installs a dependency group, without what it needs, into a folder of its own, and returns that."""
     folder, requirements = HOME / group, SETTINGS["dependency-groups"][group]
     options = ("--upgrade", "--no-deps", "--target", str(folder))
-    once(folder, group, requirements, partial(_pip_install, requirements, *options))
+    once(folder, group, requirements, partial(pip_install, requirements, *options))
     return folder
 
 
-def compiler(name: str) -> Path:
-    """Installs one of the compilers that pyproject.toml names, and returns its prefix."""
+def conda_prefix(name: str) -> Path:
+    """Installs one of the programs that pyproject.toml names into a prefix of its own, and returns that."""
     prefix = HOME / name
 
     def fetch() -> None:
-        log(f"installing the {name} compiler from conda-forge")
+        log(f"installing {name} from conda-forge")
         run(PYTHON, "-m", "tools.conda", prefix, name)
 
-    once(prefix, "conda", SETTINGS["tool"]["dev"]["compilers"][name], fetch)
+    once(prefix, "conda", SETTINGS["tool"]["dev"]["programs"][name], fetch)
     return prefix
 
 
@@ -55,7 +55,7 @@ def _create_venv() -> None:
         raise DevError("this Python has neither ensurepip nor pip; on Debian and Ubuntu, install python3-venv")
 
 
-def _pip_install(requirements: list[str], *options: str) -> None:
+def pip_install(requirements: list[str], *options: str) -> None:
     log(f"installing from PyPI: {', '.join(requirements)}")
     options += ("--quiet", "--no-compile", "--disable-pip-version-check")
     run(PYTHON, "-m", "pip", "install", *options, *requirements)

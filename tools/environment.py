@@ -11,12 +11,17 @@ from tools.project import HOME, PREFIX, PYTHON, SETTINGS, VENV, link, log, once
 
 # The prefix's lib folder stays off the search path: it would replace the system's libstdc++, zlib and more.
 VULKAN = HOME / "vulkan"
+LAVAPIPE = PREFIX / "share/vulkan/icd.d"
 LAYER_MANIFEST = "VkLayer_khronos_validation.json"
 LAYER = PREFIX / "lib" / "libVkLayer_khronos_validation.so"
 
 
+def expose_vulkan() -> None:
+    once(VULKAN, "vulkan", SETTINGS["tool"]["dev"]["conda"], _link_vulkan)
+
+
 def environment() -> dict[str, str]:
-    once(VULKAN, "vulkan", SETTINGS["tool"]["dev"]["conda"], _expose_vulkan)
+    expose_vulkan()
     variables = dict(os.environ)
 
     def prepend(name: str, *folders: Path) -> None:
@@ -30,7 +35,7 @@ def environment() -> dict[str, str]:
     if not (_has_gpu() or "VK_DRIVER_FILES" in variables or "VK_ICD_FILENAMES" in variables):
         log("no GPU found: using the software driver lavapipe (ORT_VULKAN_ALLOW_SOFTWARE=1, VK_DRIVER_FILES)")
         variables.setdefault("ORT_VULKAN_ALLOW_SOFTWARE", "1")
-        variables["VK_DRIVER_FILES"] = str(next((PREFIX / "share/vulkan/icd.d").glob("lvp_icd.*.json")))
+        variables["VK_DRIVER_FILES"] = str(next(LAVAPIPE.glob("lvp_icd.*.json")))
     return variables
 
 
@@ -40,7 +45,7 @@ def _has_gpu() -> bool:
     return any(os.access(node, os.R_OK | os.W_OK) for pattern in patterns for node in Path("/dev").glob(pattern))
 
 
-def _expose_vulkan() -> None:
+def _link_vulkan() -> None:
     shutil.rmtree(VULKAN, ignore_errors=True)
     link(VULKAN / "lib" / "libvulkan.so.1", PREFIX / "lib" / "libvulkan.so.1")
     if not _system_runtime_loads(LAYER, PREFIX / "lib" / "libvulkan_lvp.so"):

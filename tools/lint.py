@@ -3,10 +3,11 @@
 import subprocess
 from pathlib import Path
 
-from tools import clang_tidy
+from tools import clang_tidy, dependencies
 from tools.project import ROOT, VENV, log
 
 BIN = VENV / "bin"
+WORKFLOWS = ROOT / ".github" / "workflows"
 CPP_SOURCES = ("examples", "src", "tests")
 PYTHON_SOURCES = ("dev", "benchmarks", "examples", "python", "tests", "tools")
 
@@ -31,6 +32,7 @@ def check_sources(paths: list[Path]) -> bool:
         "ruff format": _tool("ruff", ["format", "--quiet", "--diff"], python),
         "ruff check": _tool("ruff", ["check", "--quiet"], python),
         "mypy": not python or subprocess.run([BIN / "mypy", "--no-error-summary"], cwd=ROOT).returncode == 0,
+        "actionlint": _workflows_pass(paths),
         # An example is a project of its own, so the build has no command for it.
         "clang-tidy": clang_tidy.check([file for file in cpp if not file.is_relative_to(ROOT / "examples")]),
     }
@@ -50,6 +52,13 @@ def _cpp_files(paths: list[Path]) -> list[Path]:
 def _python_files(paths: list[Path]) -> list[Path]:
     files = _files(paths or [ROOT / name for name in PYTHON_SOURCES])
     return [file for file in files if file.suffix == ".py" or file == ROOT / "dev"]
+
+
+def _workflows_pass(paths: list[Path]) -> bool:
+    files = [file for file in _files(paths or [WORKFLOWS]) if file.parent == WORKFLOWS]
+    if not files:
+        return True
+    return subprocess.run([dependencies.conda_prefix("actionlint") / "bin/actionlint", *files], cwd=ROOT).returncode == 0
 
 
 def _tool(name: str, options: list[str], files: list[Path]) -> bool:

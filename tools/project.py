@@ -8,7 +8,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -33,9 +33,9 @@ def log(message: str) -> None:
     print(f"dev: {message}", file=sys.stderr, flush=True)
 
 
-def run(*command: str | Path, env: Mapping[str, str] | None = None) -> None:
+def run(*command: str | Path, env: Mapping[str, str] | None = None, cwd: Path = ROOT) -> None:
     """Runs a set-up step. Its output goes to stderr, which leaves stdout to the user's program."""
-    if subprocess.run(command, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode != 0:
+    if subprocess.run(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode != 0:
         raise DevError(f"this failed: {shlex.join(map(str, command))}")
 
 
@@ -73,6 +73,14 @@ def conda_record(prefix: Path, package: str) -> dict[str, str]:
     """What conda keeps about an installed package, such as its `version` and its `extracted_package_dir`."""
     record: dict[str, str] = json.loads(next(prefix.glob(f"conda-meta/{package}-[0-9]*.json")).read_text())
     return record
+
+
+def write_script(path: Path, command: Sequence[str | Path], variables: Mapping[str, str]) -> None:
+    """Writes a program that runs the command in this environment, with its own arguments at the end."""
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f'#!/bin/sh\n{exports}exec {shlex.join(map(str, command))} "$@"\n')
+    path.chmod(0o755)
 
 
 def link(path: Path, target: Path) -> None:

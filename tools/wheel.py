@@ -1,77 +1,90 @@
-"""Builds the release wheel, which needs no more of the system than glibc 2.17 and libgcc."""
+"""Builds a platform's release wheel. Its libraries hold glslang and the C++ runtime, and need only the system's C library."""
 
-import re
+import shutil
+import tarfile
 import tempfile
-import zipfile
 from pathlib import Path
 
-from tools import build, dependencies
-from tools.project import LOCAL, PYTHON, ROOT, VENV, DevError, conda_record, locked, run
+from tools import build, dependencies, glslang, toolchain
+from tools.platforms import Platform
+from tools.project import LOCAL, PREFIX, PYTHON, ROOT, VENV, DevError, locked, log, run
 
-FOLDER = LOCAL / "wheel"
-PLATFORM = "manylinux_2_17_x86_64"
-MAX_BYTES = 15_000_000
-
-# The versions of libstdc++'s symbols. In the wheel they belong to the bundled copy, but under these names auditwheel
-# would take them for demands on the system's.
-LIBSTDCXX_VERSION = re.compile(rb"(GLIBC(?=XX_3\.4[.\0])|CXXAB(?=I_1\.3[.\0]))")
-PRIVATE_VERSION = b"ORTVK"
-
-LIBSTDCXX_NOTICE = """\
-libortvk_stdc++.so is the C++ library of GCC {version} as conda-forge built it, with its symbols and their versions
-renamed. Its licence is the GNU GPL 3 with the GCC Runtime Library Exception. Its source is at
-https://ftp.gnu.org/gnu/gcc/gcc-{version}/, and the patches at https://github.com/conda-forge/ctng-compilers-feedstock.
-"""
+DIST = ROOT / "dist"
+LICENCES = "third_party_licenses"
+MOLTENVK = "libMoltenVK.dylib"
+# The places of its library and licence in Khronos' MoltenVK-macos.tar.
+MOLTENVK_MEMBERS = {
+    MOLTENVK: f"MoltenVK/MoltenVK/dynamic/dylib/macOS/{MOLTENVK}",
+    f"{LICENCES}/MoltenVK/LICENSE": "MoltenVK/LICENSE",
+}
 
 
-def build_wheel() -> Path:
+def build_wheel(platform: Platform, moltenvk: Path | None = None) -> Path:
     """Compiles what has changed since the last call, and returns the audited wheel in dist/."""
-    dependencies.install("wheel")
+    dependencies.install("wheel", "audit")
     dependencies.install_build_backend()
-    compiler = dependencies.compiler("manylinux")
-    with locked(FOLDER), tempfile.TemporaryDirectory() as temporary:
-        raw, complete, audited = (Path(temporary, name) for name in ("raw", "complete", "audited"))
-        variables = build.tool_environment() | {
-            "CXX": str(compiler / "bin" / "x86_64-conda-linux-gnu-g++"),
-            "CMAKE_CXX_COMPILER_LAUNCHER": build.LAUNCHER,
-        }
-        settings = [f"build-dir={FOLDER}", "cmake.define.ORTVK_BUNDLE_LIBSTDCXX=ON"]
-        # An isolated build has new tools each time, and so would start from nothing.
-        options = ["--verbose", "--no-deps", "--no-build-isolation"]
-        options += [f"--config-settings={setting}" for setting in settings]
-        run(PYTHON, "-m", "pip", "wheel", *options, "--wheel-dir", raw, ROOT, env=variables)
+    folder = LOCAL / "wheels" / platform.name
+    with locked(folder), tempfile.TemporaryDirectory() as temporary:
+        shipped = folder / "shipped"
+        shutil.rmtree(shipped, ignore_errors=True)
+        if platform.system == "Darwin" and moltenvk:
+            unpack_moltenvk(moltenvk, shipped)
+        elif platform.system == "Darwin":
+            log("without --moltenvk, this wheel needs a MoltenVK on the user's system")
+        _collect_licences(platform, shipped / LICENCES)
 
-        (wheel,) = raw.iterdir()
-        complete.mkdir()
-        _adopt_libstdcxx(wheel, complete / wheel.name, compiler)
-        options = ["--plat", PLATFORM, "--only-plat", "--wheel-dir", str(audited)]
-        run(VENV / "bin" / "auditwheel", "repair", *options, complete / wheel.name, env=variables)
-
-        (wheel,) = audited.iterdir()
-        if (size := wheel.stat().st_size) > MAX_BYTES:
-            raise DevError(f"the wheel has {size:,} bytes, and may have {MAX_BYTES:,}")
-        result = ROOT / "dist" / wheel.name
-        result.parent.mkdir(exist_ok=True)
-        result.write_bytes(wheel.read_bytes())
-    return result
+        wheel = _compile(platform, folder, shipped, Path(temporary, "raw"))
+        if platform.system == "Linux":
+            options = ["--plat", platform.wheel_tag, "--only-plat", "--wheel-dir", f"{temporary}/tagged"]
+            run(VENV / "bin" / "auditwheel", "repair", *options, wheel, env=build.tool_environment())
+            (wheel,) = Path(temporary, "tagged").iterdir()
+        run(PYTHON, "-m", "tools.audit", platform.name, wheel)
+        DIST.mkdir(exist_ok=True)
+        return Path(shutil.copy(wheel, DIST))
 
 
-def _adopt_libstdcxx(source: Path, target: Path, compiler: Path) -> None:
-    """Copies a wheel, giving its libstdc++ private versions and a licence. auditwheel then rewrites the RECORD."""
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        for entry in old.infolist():
-            data = old.read(entry)
-            new.writestr(
-                entry, LIBSTDCXX_VERSION.sub(PRIVATE_VERSION, data) if entry.filename.endswith(".so") else data
-            )
+def unpack_moltenvk(archive: Path, folder: Path) -> None:
+    try:
+        with tarfile.open(archive) as release:
+            for name, member in MOLTENVK_MEMBERS.items():
+                if (file := release.extractfile(member)) is None:
+                    raise KeyError(f"{member} is not a file")
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(file.read())
+    except (KeyError, tarfile.TarError) as error:
+        raise DevError(f"{archive} is not the MoltenVK-macos.tar of a MoltenVK release: {error}") from error
 
-        folder = f"{build.PACKAGE}/third_party_licenses/libstdc++"
-        new.writestr(
-            f"{folder}/NOTICE", LIBSTDCXX_NOTICE.format(version=conda_record(compiler, "libstdcxx")["version"])
-        )
-        new.write(
-            compiler / "share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION", f"{folder}/RUNTIME.LIBRARY.EXCEPTION"
-        )
-        # Of the compiler's packages, only this one has the text of the GPL.
-        binutils = Path(conda_record(compiler, "binutils_impl_linux-64")["extracted_package_dir"])
-        new.write(binutils / "info/licenses/COPYING3", f"{folder}/COPYING3")
+
+def _compile(platform: Platform, folder: Path, shipped: Path, output: Path) -> Path:
+    definitions = {
+        "CMAKE_TOOLCHAIN_FILE": toolchain.cmake_file(platform),
+        "glslang_DIR": glslang.cmake_package(platform),
+        "ORTVK_PREFIX": build.local_prefix(),
+        "ORTVK_SHIPPED_FILES": shipped,
+    }
+    settings = [f"build-dir={folder}", *(f"cmake.define.{name}={value}" for name, value in definitions.items())]
+    # auditwheel gives a Linux wheel its tag, having checked it.
+    tag = f"linux_{platform.processor}" if platform.system == "Linux" else platform.wheel_tag
+    variables = build.tool_environment() | {"_PYTHON_HOST_PLATFORM": tag}
+    # An isolated build has new tools each time, and so would start from nothing.
+    options = ["--verbose", "--no-deps", "--no-build-isolation", *(f"--config-settings={each}" for each in settings)]
+    run(PYTHON, "-m", "pip", "wheel", *options, "--wheel-dir", output, ROOT, env=variables)
+    (wheel,) = output.iterdir()
+    return wheel
+
+
+def _collect_licences(platform: Platform, folder: Path) -> None:
+    shutil.copytree(PREFIX / LICENCES, folder, ignore=shutil.ignore_patterns("glslang", "spirv-tools"))
+    zig = toolchain.zig_folder()
+    files = {
+        "glslang": glslang.source() / "LICENSE.txt",
+        "libc++": zig / "lib/libcxx/LICENSE.TXT",
+        "libc++abi": zig / "lib/libcxxabi/LICENSE.TXT",
+        "libunwind": zig / "lib/libunwind/LICENSE.TXT",
+        "zig": zig / "LICENSE",
+    }
+    if platform.system == "Windows":
+        files["mingw-w64"] = zig / "lib/libc/mingw/COPYING"
+    for name, file in files.items():
+        (folder / name).mkdir()
+        shutil.copy(file, folder / name)

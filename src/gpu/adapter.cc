@@ -65,6 +65,7 @@ Adapter describe(const Snapshot& s, size_t index, bool allow_software) {
   adapter.driver = s.driver_text;
   adapter.api_version = cat(s.api_major, '.', s.api_minor, '.', s.api_patch);
   adapter.uuid = s.uuid;
+  adapter.luid = s.luid;
   adapter.pci_address = s.pci_address;
   adapter.memory_bytes = s.memory_bytes;
   adapter.traits = traits_of(s);

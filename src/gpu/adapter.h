@@ -22,6 +22,7 @@ struct Adapter {
   std::string driver;
   std::string api_version;
   std::string uuid;         ///< Lower-case 8-4-4-4-12 hexadecimal digits, or empty.
+  std::string luid;         ///< Windows' name for it until the next boot: 0x and 16 hexadecimal digits, or empty.
   std::string pci_address;  ///< Like 0000:01:00.0, or empty.
   int64_t memory_bytes = 0;
   std::string unusable_reason;  ///< Why it has no id.

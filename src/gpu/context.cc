@@ -1,8 +1,5 @@
 #include "gpu/context.h"
 
-#include <cstdlib>
-#include <mutex>
-
 #include "gpu/feature_chain.h"
 #include "gpu/instance.h"
 #include "gpu/os.h"
@@ -10,20 +7,6 @@
 #include "ir/error.h"
 
 namespace ortvk::gpu {
-namespace {
-
-std::atomic<bool>& exiting() {
-  static std::atomic<bool> flag = false;
-  return flag;
-}
-
-/// Exit handlers run in reverse, so one that is added after the driver has started runs before the driver's own.
-void watch_for_exit() {
-  static std::once_flag once;
-  std::call_once(once, [] { static_cast<void>(std::atexit([] { exiting() = true; })); });
-}
-
-}  // namespace
 
 Context::Context(const Adapter& chosen) : adapter(chosen) {
   const Instance& instance = Instance::get();

@@ -29,14 +29,14 @@ struct Header {
 
 Digest checksum(std::span<const std::byte> file) { return digest(file.subspan(sizeof(Digest))); }
 
-fs::path entry_path(const fs::path& folder, const Digest& key) { return folder / cat(key, kExtension); }
+fs::path entry_path(const fs::path& folder, const Digest& key) { return any_length(folder / cat(key, kExtension)); }
 
 /// It has the entries' extension, so that one which a killed process left behind is pruned in its turn.
 fs::path temporary_path(const fs::path& folder, const Digest& key) {
   static std::atomic<uint64_t> serial = 0;
   // Containers that share a folder can have the same process id.
   const auto now = std::chrono::system_clock::now().time_since_epoch().count();
-  return folder / cat(key, '-', process_id(), '-', now, '-', serial++, kExtension);
+  return any_length(folder / cat(key, '-', process_id(), '-', now, '-', serial++, kExtension));
 }
 
 }  // namespace
@@ -81,11 +81,12 @@ void DiskCache::store(const Digest& key, const CompiledShader& shader) const {
   std::memcpy(file.data(), &header, sizeof header);
 
   std::error_code error;
-  fs::create_directories(folder_, error);
+  fs::create_directories(any_length(folder_), error);
   const fs::path temporary = temporary_path(folder_, key);
   std::ofstream stream(temporary, std::ios::binary);
   stream.write(reinterpret_cast<const char*>(file.data()), std::ssize(file));
   stream.close();
+  // On Windows this fails while another process reads the entry, which is then as good as ours.
   if (stream) fs::rename(temporary, entry_path(folder_, key), error);
   if (!stream || error) fs::remove(temporary, error);
 }
@@ -100,12 +101,13 @@ void DiskCache::prune(uint64_t limit_bytes) const {
   std::vector<Entry> entries;
   uint64_t total = 0;
   std::error_code error;
-  for (fs::directory_iterator file(folder_, error), end; !error && file != end; file.increment(error)) {
+  for (fs::directory_iterator file(any_length(folder_), error), end; !error && file != end; file.increment(error)) {
     if (file->path().extension() != kExtension) continue;
     std::error_code gone;
-    const uint64_t size = file->file_size(gone);
+    const fs::path path = any_length(file->path());
+    const uint64_t size = fs::file_size(path, gone);
     if (gone) continue;
-    entries.push_back({{}, size, file->path()});
+    entries.push_back({{}, size, path});
     total += size;
   }
   if (total <= limit_bytes) return;

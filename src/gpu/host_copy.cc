@@ -43,6 +43,7 @@ HostCopier::~HostCopier() {
     std::ignore = helpers_.release();  // They are not in this process, so they can be neither joined nor detached.
   } else if (!helpers_->empty()) {
     offer(nullptr);
+    for (std::thread& helper : *helpers_) helper.join();
   }
 }
 

@@ -35,7 +35,7 @@ class HostCopier {
   std::mutex mutex_;
   std::shared_ptr<Job> job_;  ///< The latest. None ends the helpers.
   std::atomic<int> offers_ = 0;
-  std::unique_ptr<std::vector<std::jthread>> helpers_ = std::make_unique<std::vector<std::jthread>>();
+  std::unique_ptr<std::vector<std::thread>> helpers_ = std::make_unique<std::vector<std::thread>>();
 };
 
 }  // namespace ortvk::gpu

@@ -1,7 +1,9 @@
 #include "gpu/os.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
+#include <mutex>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -26,32 +28,58 @@ std::atomic<bool>& in_child() {
   return flag;
 }
 
+std::atomic<bool>& past_exit_handler() {
+  static std::atomic<bool> flag = false;
+  return flag;
+}
+
 #ifdef _WIN32
 
 constexpr std::string_view kLoaderAdvice = "It comes with your GPU's driver: install or update that.";
+constexpr const char* kHomeVariable = "USERPROFILE";
 
 std::vector<fs::path> loader_names() { return {L"vulkan-1.dll"}; }
 
-fs::path environment_path(std::string_view name) {
-  const wchar_t* value = _wgetenv(std::wstring(name.begin(), name.end()).c_str());
-  return value == nullptr ? fs::path() : fs::path(value);
+/// The C library's own copy of the environment is in the code page, and misses what .NET sets.
+std::optional<std::wstring> wide_variable(std::string_view name) {
+  const std::wstring wide_name(name.begin(), name.end());
+  std::wstring value(GetEnvironmentVariableW(wide_name.c_str(), nullptr, 0), L'\0');
+  if (value.empty()) return std::nullopt;
+  value.resize(GetEnvironmentVariableW(wide_name.c_str(), value.data(), static_cast<DWORD>(value.size())));
+  return value;
 }
+
+fs::path environment_path(const char* name) { return wide_variable(name).value_or(L""); }
 
 fs::path cache_root() { return environment_path("LOCALAPPDATA"); }
 
+template <class Function>
+Function* find_function(HMODULE module, const char* name) {
+  return module == nullptr ? nullptr : reinterpret_cast<Function*>(reinterpret_cast<void*>(GetProcAddress(module, name)));
+}
+
+/// A bare name is sought in the system's folder alone, since anybody may have put a file in the working one.
 void* load_symbol(const fs::path& library, const char* name, std::string& error) {
-  HMODULE module = LoadLibraryExW(library.c_str(), nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
-  void* symbol = module == nullptr ? nullptr : reinterpret_cast<void*>(GetProcAddress(module, name));
-  if (symbol == nullptr) error = cat("Windows error ", GetLastError());
+  const HMODULE module = library.has_parent_path()
+                             ? LoadLibraryExW(any_length(fs::absolute(library)).c_str(), nullptr,
+                                              LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_SYSTEM32)
+                             : LoadLibraryExW(library.c_str(), nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
+  void* symbol = find_function<void>(module, name);
+  if (symbol == nullptr) {
+    const DWORD code = GetLastError();
+    error = code == ERROR_MOD_NOT_FOUND ? "it was not found" : cat("Windows error ", code);
+  }
   return symbol;
 }
 
 #else
 
+constexpr const char* kHomeVariable = "HOME";
+
 fs::path environment_path(const char* name) { return environment_variable(name).value_or(""); }
 
 fs::path in_home(const char* folder) {
-  const fs::path home = environment_path("HOME");
+  const fs::path home = home_dir();
   return home.empty() ? home : home / folder;
 }
 
@@ -59,9 +87,11 @@ fs::path in_home(const char* folder) {
 
 constexpr std::string_view kLoaderAdvice = "Install the Vulkan SDK, or Homebrew's vulkan-loader and molten-vk.";
 
+/// First the MoltenVK that is shipped beside this library. A bare name would be sought in the working folder too.
 std::vector<fs::path> loader_names() {
-  return {"libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib",
-          "libMoltenVK.dylib"};
+  return {"@loader_path/libMoltenVK.dylib",     "@rpath/libvulkan.1.dylib",
+          "/opt/homebrew/lib/libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib",
+          "/opt/homebrew/lib/libMoltenVK.dylib", "/usr/local/lib/libMoltenVK.dylib"};
 }
 
 fs::path cache_root() { return in_home("Library/Caches"); }
@@ -95,14 +125,51 @@ void* load_symbol(const fs::path& library, const char* name, std::string& error)
 }  // namespace
 
 std::optional<std::string> environment_variable(const char* name) {
+#ifdef _WIN32
+  const auto value = wide_variable(name);
+  if (!value) return std::nullopt;
+  const std::u8string text = fs::path(*value).u8string();
+  return std::string(text.begin(), text.end());
+#else
   const char* value = std::getenv(name);
   if (value == nullptr) return std::nullopt;
   return value;
+#endif
 }
+
+fs::path home_dir() { return environment_path(kHomeVariable); }
 
 fs::path user_cache_dir() {
   const fs::path root = cache_root();
   return root.empty() ? root : root / "onnxruntime-ep-vulkan";
+}
+
+fs::path any_length(const fs::path& path) {
+#ifdef _WIN32
+  constexpr size_t kLongestFolder = MAX_PATH - 13;
+  if (path.empty()) return path;
+  // Windows takes what follows the prefix literally, so it must be free of "..", "." and forward slashes.
+  const std::wstring whole = fs::absolute(path).lexically_normal().native();
+  if (whole.size() <= kLongestFolder) return path;
+  if (whole.starts_with(LR"(\\?\)") || whole.starts_with(LR"(\\.\)")) return whole;
+  return whole.starts_with(LR"(\\)") ? LR"(\\?\UNC)" + whole.substr(1) : LR"(\\?\)" + whole;
+#else
+  return path;
+#endif
+}
+
+void replace_file(const fs::path& from, const fs::path& to, std::error_code& error) {
+  const fs::path source = any_length(from);
+  const fs::path target = any_length(to);
+  fs::rename(source, target, error);
+#ifdef _WIN32
+  // Most readers, virus scanners among them, let go in a moment.
+  for (int attempt = 0; error && attempt < 5; ++attempt) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1 << attempt));
+    fs::rename(source, target, error);
+  }
+  if (error && fs::copy_file(source, target, fs::copy_options::overwrite_existing, error)) fs::remove(source, error);
+#endif
 }
 
 int64_t process_id() {
@@ -111,6 +178,31 @@ int64_t process_id() {
 #else
   return getpid();
 #endif
+}
+
+void watch_for_exit() {
+  // Exit handlers run in reverse, so one that is added after the driver has started runs before the driver's own.
+  static std::once_flag once;
+  std::call_once(once, [] { static_cast<void>(std::atexit([] { past_exit_handler() = true; })); });
+}
+
+bool exiting() {
+#ifdef _WIN32
+  // Each DLL has exit handlers of its own, and the driver's run before ours, with all other threads already killed.
+  static auto* const kShuttingDown =
+      find_function<BOOLEAN NTAPI()>(GetModuleHandleW(L"ntdll.dll"), "RtlDllShutdownInProgress");
+  if (kShuttingDown != nullptr && kShuttingDown() != 0) return true;
+#endif
+  return past_exit_handler();
+}
+
+void stay_loaded() {
+#ifdef _WIN32
+  HMODULE self = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                     reinterpret_cast<const wchar_t*>(&in_child()), &self);
+#endif
+  // On Linux the linker marks the library so, and macOS unloads none that has thread-local objects.
 }
 
 void watch_for_fork() {
@@ -138,7 +230,9 @@ void* open_vulkan_loader() {
 }
 
 void pause_briefly() {
-#if defined(__GNUC__) && defined(__x86_64__)
+#ifdef _WIN32
+  YieldProcessor();
+#elif defined(__x86_64__)
   __builtin_ia32_pause();
 #else
   std::this_thread::yield();

@@ -1,6 +1,8 @@
 #include "gpu/probe.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <limits>
 #include <span>
 #include <string>
@@ -149,7 +151,10 @@ void read_properties(const InstanceApi& api, VkPhysicalDevice device, const Feat
   s.driver = driver_kind(v12.driverID);
   s.driver_text = cat(std::string(v12.driverName), ' ', std::string(v12.driverInfo));
   s.uuid = identifier(v11.deviceUUID);
-  if (all(v11.deviceLUIDValid)) s.luid = identifier(v11.deviceLUID);
+  if (all(v11.deviceLUIDValid)) {
+    const auto [low, high] = std::bit_cast<std::array<uint32_t, 2>>(v11.deviceLUID);
+    s.luid = "0x" + hex(high, 8) + hex(low, 8);
+  }
   if (has_pci) {
     s.pci_address =
         cat(hex(pci.pciDomain, 4), ':', hex(pci.pciBus, 2), ':', hex(pci.pciDevice, 2), '.', hex(pci.pciFunction, 1));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "gpu/os.h"
 #include "ir/error.h"
 #include "provider/graph_view.h"
 
@@ -15,6 +16,8 @@ std::string quoted(const fs::path& path) {
   const std::u8string text = path.u8string();
   return cat('\'', std::string(text.begin(), text.end()), '\'');
 }
+
+fs::path resolved(const fs::path& path) { return fs::weakly_canonical(gpu::any_length(path)); }
 
 bool lies_in(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
@@ -59,10 +62,10 @@ std::span<const std::byte> ConstantReader::read_unchecked(const OrtValueInfo* co
 std::optional<fs::path> ConstantReader::beside_model(const fs::path& location) const {
   if (model_path_.empty() || location.has_root_path()) return std::nullopt;
   const fs::path model = fs::absolute(model_path_);
-  const fs::path path = fs::weakly_canonical(model.parent_path() / location);
+  const fs::path path = resolved(model.parent_path() / location);
   // In a download cache the model and its data are both links into another folder.
-  if (lies_in(path, fs::weakly_canonical(model.parent_path())) ||
-      lies_in(path, fs::weakly_canonical(model).parent_path())) {
+  if (lies_in(path, resolved(model.parent_path())) ||
+      lies_in(path, resolved(model).parent_path())) {
     return path;
   }
   return std::nullopt;
@@ -70,7 +73,7 @@ std::optional<fs::path> ConstantReader::beside_model(const fs::path& location) c
 
 std::span<const std::byte> ConstantReader::read_file(const fs::path& path, int64_t offset, int64_t size) {
   std::error_code error;
-  const auto file_size = static_cast<int64_t>(fs::file_size(path, error));
+  const auto file_size = static_cast<int64_t>(fs::file_size(gpu::any_length(path), error));
   if (error) fail("its external data file ", quoted(path), " is missing or unreadable: ", error.message());
   if (offset < 0 || offset > file_size || size > file_size - offset) {
     fail("its external data file ", quoted(path), " is truncated: it has ", file_size, " bytes, and ", size,
@@ -80,7 +83,7 @@ std::span<const std::byte> ConstantReader::read_file(const fs::path& path, int64
     buffer_ = std::vector<std::byte>();  // Frees the old bytes before the new ones are allocated.
     buffer_.resize(static_cast<size_t>(size));
   }
-  std::ifstream file(path, std::ios::binary);
+  std::ifstream file(gpu::any_length(path), std::ios::binary);
   if (!file.seekg(offset).read(reinterpret_cast<char*>(buffer_.data()), size)) {
     fail("reading its external data file ", quoted(path), " failed");
   }

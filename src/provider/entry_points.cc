@@ -4,6 +4,7 @@
 #include <string>
 
 #include "gpu/device.h"
+#include "gpu/os.h"
 #include "ir/error.h"
 #include "provider/factory.h"
 
@@ -15,6 +16,7 @@ extern "C" {
 OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
                              OrtEpFactory** factories, size_t most, size_t* count) noexcept {
   *count = 0;
+  ortvk::gpu::stay_loaded();
   const OrtApi* api = base->GetApi(ORT_API_VERSION);
   if (api == nullptr) {
     // A build against the system's headers needs a runtime as new as they are.

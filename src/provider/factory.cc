@@ -33,6 +33,7 @@ Owned<OrtKeyValuePairs> metadata_of(const gpu::Adapter& adapter) {
       {"driver", adapter.driver},
       {"api_version", adapter.api_version},
       {"uuid", adapter.uuid},
+      {"luid", adapter.luid},
       {"pci_address", adapter.pci_address},
       {"pci_vendor_id", cat(adapter.vendor_id)},
       {"pci_device_id", cat(adapter.device_id)},

@@ -6,7 +6,9 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <locale>
 #include <optional>
+#include <sstream>
 
 #include "gpu/os.h"
 #include "ir/error.h"
@@ -38,10 +40,24 @@ std::string join(const Items& items, Name name) {
 
 /// Empty unless all of the text is one number that fits.
 template <class Number>
-std::optional<Number> read(std::string_view text) {
+std::optional<Number> read(std::string_view text, int base = 10) {
   Number number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
   return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
+/// Apple's C++ library has no `from_chars` for these.
+std::optional<double> read_real(std::string_view text) {
+  if (text.starts_with('+') || text.find_first_not_of("0123456789.eE+-") != std::string_view::npos) return std::nullopt;
+  std::istringstream stream{std::string(text)};
+  stream.imbue(std::locale::classic());
+  double number = 0;
+  return stream >> number && stream.eof() ? std::optional(number) : std::nullopt;
+}
+
+/// Hexadecimal after 0x, and otherwise decimal.
+std::optional<uint64_t> read_luid(std::string_view text) {
+  return text.starts_with("0x") ? read<uint64_t>(text.substr(2), 16) : read<uint64_t>(text);
 }
 
 /// An option's value as it was typed.
@@ -72,7 +88,7 @@ struct Value {
     constexpr Number kMost = std::numeric_limits<Number>::max();
     std::optional<Number> number = read<Number>(digits);
     // Python passes 4e9 as 4000000000.0.
-    if (const auto real = read<double>(digits); !number && real && *real == std::floor(*real)) {
+    if (const auto real = read_real(digits); !number && real && *real == std::floor(*real)) {
       if (std::abs(*real) < static_cast<double>(kMost)) number = static_cast<Number>(*real);
     }
     if (!number || *number < least) reject(cat("whole numbers from ", least, " to ", kMost));
@@ -81,22 +97,35 @@ struct Value {
 
   /// Absolute, as the working directory may change while the session lives.
   [[nodiscard]] std::filesystem::path path() const {
-    std::string utf8(trim(text));
+    const std::string_view typed = trim(text);
+    const std::u8string utf8(typed.begin(), typed.end());
+    if (utf8.empty()) return {};
     // No shell has seen the value, and nobody means a folder named ~.
-    if (utf8 == "~" || utf8.starts_with("~/") || utf8.starts_with("~\\")) {
-      auto home = gpu::environment_variable("HOME");
-      if (!home) home = gpu::environment_variable("USERPROFILE");
-      if (!home) reject("paths without ~, since there is no home folder");
-      utf8.replace(0, 1, *home);
-    }
-    return utf8.empty() ? std::filesystem::path() : std::filesystem::absolute(std::u8string(utf8.begin(), utf8.end()));
+    if (typed != "~" && !typed.starts_with("~/") && !typed.starts_with("~\\")) return std::filesystem::absolute(utf8);
+    std::filesystem::path expanded = gpu::home_dir();
+    if (expanded.empty()) reject("paths without ~, since there is no home folder");
+    return std::filesystem::absolute(expanded += utf8.substr(1));
   }
 };
 
 struct Parsed {
+  std::span<const gpu::Adapter> adapters;
   runtime::Options options;
   DeviceRequest device;
 };
+
+/// An index, or the LUID of one of the devices.
+void parse_device_id(Value value, Parsed& parsed) {
+  const std::string word = normalise(value.text);
+  if (const auto number = read_luid(word); number && *number >= parsed.adapters.size()) {
+    for (const gpu::Adapter& adapter : parsed.adapters) {
+      if (adapter.id && read_luid(adapter.luid) == number) parsed.device.device_id = adapter.id;
+    }
+  }
+  if (parsed.device.device_id) return;
+  if (word.starts_with("0x")) value.reject("the index or the LUID of a device that `ort-vulkan devices` lists");
+  parsed.device.device_id = value.at_least(0);
+}
 
 /// From KIND:FIRST or KIND:FIRST:TIMES.
 gpu::Fault parse_fault(std::string_view text) {
@@ -130,7 +159,7 @@ void parse_debug_word(const std::string& word, runtime::Options& options) {
   const std::string_view whole = word;
   const std::string_view key = equals == std::string::npos ? std::string_view() : trim(whole.substr(0, equals));
   const std::string_view argument = whole.substr(equals + 1);
-  if (const auto* found = std::ranges::find(kSwitches, word, &Switch::first); found != kSwitches.end()) {
+  if (const auto found = std::ranges::find(kSwitches, word, &Switch::first); found != kSwitches.end()) {
     options.debug.*found->second = true;
   } else if (key == "drop_barrier") {
     options.debug.drop_barrier = Value{"debug=drop_barrier", argument}.at_least(0);
@@ -163,7 +192,7 @@ struct Option {
 
 /// Applied in this order, so `fusion` overrides DirectML's key and the default that a masked trait implies.
 constexpr auto kOptions = std::to_array<Option>({
-    {"device_id", [](Value value, Parsed& parsed) { parsed.device.device_id = value.at_least(0); }},
+    {"device_id", parse_device_id},
     {"performance_preference",
      [](Value value, Parsed& parsed) {
        parsed.device.preference = value.one_of<Preference>({{"default", Preference::kDefault},
@@ -230,7 +259,7 @@ std::map<std::string, std::string_view, std::less<>> select(const std::map<std::
 runtime::Options parse_options(const std::map<std::string, std::string>& entries, std::string_view provider_name,
                                std::span<const gpu::Adapter> adapters, int device_id) {
   const auto values = select(entries, provider_name);
-  Parsed parsed;
+  Parsed parsed{.adapters = adapters};
   parsed.options.traits = adapters[static_cast<size_t>(device_id)].traits;
   parsed.options.cache_dir = gpu::user_cache_dir();
   for (const auto& [key, parse] : kOptions) {

@@ -143,13 +143,13 @@ void Report::write() const {
   draft += cat('.', gpu::process_id(), '.', drafts++, ".tmp");
 
   const std::scoped_lock lock(mutex_);
-  std::ofstream file(draft, std::ios::binary);
+  std::ofstream file(gpu::any_length(draft), std::ios::binary);
   file << to_json() << '\n';
   file.close();
   std::error_code error;
-  if (file) std::filesystem::rename(draft, path_, error);
+  if (file) gpu::replace_file(draft, path_, error);
   if (!file || error) {
-    std::filesystem::remove(draft, error);
+    std::filesystem::remove(gpu::any_length(draft), error);
     const std::u8string name = path_.u8string();
     fail("cannot write report_path '", std::string(name.begin(), name.end()),
          "': it must name a file in a writable folder that exists");

@@ -2,16 +2,16 @@
 
 import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 import onnxruntime_ep_vulkan as vulkan
-from tools.validation import ValidationLog
 from vulkan_misuse import VIOLATION, misuse_vulkan
 
 MODEL_TESTS = [Path(__file__).parent / folder for folder in ("models", "applications/large")]
-VALIDATION_LOG = pytest.StashKey[ValidationLog]()
+VALIDATION_LOG = pytest.StashKey()
 VALIDATING = pytest.StashKey[bool]()
 
 
@@ -24,20 +24,27 @@ def pytest_addoption(parser):
     parser.addoption("--require-validation", action="store_true", help="fail without the Vulkan validation layers")
 
 
+def start_validation(config):
+    """Says whether the layers are listening."""
+    from tools.validation import ValidationLog  # Its named pipe exists only on Linux.
+
+    log = config.stash[VALIDATION_LOG] = ValidationLog()
+    os.environ.update(log.variables())
+    misuse_vulkan()
+    return VIOLATION in log.take()
+
+
 def pytest_configure(config):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     if mask := config.getoption("--mask"):
         os.environ["ORT_VULKAN_MASK"] = mask
     if lanes := config.getoption("--lanes"):
         os.environ["LP_NATIVE_VECTOR_WIDTH"] = str(32 * lanes)
-    log = config.stash[VALIDATION_LOG] = ValidationLog()
-    os.environ.update(log.variables())
-    misuse_vulkan()
-    config.stash[VALIDATING] = VIOLATION in log.take()
+    config.stash[VALIDATING] = sys.platform == "linux" and start_validation(config)
     if not config.stash[VALIDATING]:
         if config.getoption("--require-validation"):
             raise pytest.UsageError("the Vulkan validation layers did not load, or there is no Vulkan driver")
-        del os.environ["VK_INSTANCE_LAYERS"]
+        os.environ.pop("VK_INSTANCE_LAYERS", None)
     vulkan.register()
 
 
@@ -53,7 +60,7 @@ def pytest_ignore_collect(collection_path, config):
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if messages := item.config.stash[VALIDATION_LOG].take():
+    if item.config.stash[VALIDATING] and (messages := item.config.stash[VALIDATION_LOG].take()):
         if report.failed:
             report.sections.append(("Vulkan validation layers", messages))
         else:

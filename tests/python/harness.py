@@ -194,7 +194,8 @@ class Session(AnyTypeSession):
         self, model, options=None, *, provider=PROVIDER, fallback=False, optimize=True, config=None, supplied=None
     ):
         self._folder = tempfile.TemporaryDirectory()
-        options = {"cache_dir": "", "report_path": Path(self._folder.name, "report.json"), **(options or {})}
+        cache = os.environ.get("ORT_VULKAN_TEST_CACHE", "")  # ./dev test --metal collects the shaders there.
+        options = {"cache_dir": cache, "report_path": Path(self._folder.name, "report.json"), **(options or {})}
         options["debug"] = f"check_barriers,poison,{options.get('debug', '')}"
         self._report_path = Path(options["report_path"])
         settings = _session_options(optimize)

@@ -146,7 +146,7 @@ def test_one_name_may_stand_for_axes_of_different_sizes(free):
 
 @pytest.mark.parametrize("command", ["bench", "explain"])
 def test_the_report_may_lie_under_the_home_folder(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path))
     assert main([command, "model.onnx", "-o", "report_path=~/kept.json", "-o", "cache_dir="]) == 0
     assert json.loads((tmp_path / "kept.json").read_text())["subgraphs"]
 

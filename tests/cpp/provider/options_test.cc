@@ -75,8 +75,14 @@ TEST(Options, FusionOverridesWhatImpliesIt) {
   EXPECT_EQ(options.traits.fusion, gpu::Fusion::kAll);
 }
 
+TEST(Options, WholeNumbersMayBeSpeltAsReals) {
+  for (const char* number : {"4e9", "4000000000.0", "4E+09"}) {
+    EXPECT_EQ(parse({{"memory_limit", number}}).memory_limit, 4'000'000'000) << number;
+  }
+}
+
 TEST(Options, BadNumbersAreRejected) {
-  for (const char* number : {"", "0", "-1", "1.5", "2 GB", "99999999999999999999"}) {
+  for (const char* number : {"", "0", "-1", "1.5", "2 GB", "1e", "0x10", "inf", "99999999999999999999"}) {
     EXPECT_THAT(error_of({{"memory_limit", number}}), HasSubstr("whole numbers from 1")) << number;
   }
 }
@@ -98,6 +104,18 @@ TEST(DeviceChoice, IdOverridesThePreferenceButNotTheFilter) {
   EXPECT_EQ(error_of({{"device_id", "0"}, {"performance_preference", "minimum_power"}}, adapters), "");
   EXPECT_EQ(error_of({{"device_id", "2"}}, adapters, 2), "");
   EXPECT_THAT(error_of({{"device_id", "0"}, {"device_filter", "npu"}}, adapters), HasSubstr("Pass device_id=2"));
+}
+
+TEST(DeviceChoice, LuidStandsForTheId) {
+  auto laptop = machine({kDiscrete, kIntegrated});
+  laptop[0].luid = "0x000000010000d1a5";
+  laptop[1].luid = "0x000000000000c2f0";
+  for (const char* luid : {"0x000000000000c2f0", " 0XC2F0", "49904"}) {
+    EXPECT_EQ(error_of({{"device_id", luid}}, laptop, 1), "") << luid;
+    EXPECT_THAT(error_of({{"device_id", luid}}, laptop), HasSubstr("device_id is 1, but")) << luid;
+  }
+  EXPECT_EQ(error_of({{"device_id", "4295020965"}}, laptop), "");
+  EXPECT_THAT(error_of({{"device_id", "0xd1a5"}}, laptop), HasSubstr("the index or the LUID of a device"));
 }
 
 TEST(DeviceChoice, FilterThatNothingPasses) {

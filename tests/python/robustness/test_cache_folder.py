@@ -1,8 +1,8 @@
 """No state of the cache folder changes a result or fails a run."""
 
 import os
-import resource
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,6 +11,11 @@ import pytest
 from robustness_models import run_fresh
 
 from harness import Graph, Session, assert_close, normal
+
+if sys.platform != "win32":
+    import resource
+
+limits_a_process = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX's users and file size limit")
 
 
 def run_with(folder, before_run=lambda: None):
@@ -76,6 +81,7 @@ def die_while_writing():
     fill_disk()
 
 
+@limits_a_process
 def test_read_only_folder(entry):
     # Not under tmp_path, which no other user may enter.
     with tempfile.TemporaryDirectory() as name:
@@ -86,12 +92,14 @@ def test_read_only_folder(entry):
         assert [path.read_bytes() for path in Path(name).iterdir()] == [b"damaged"]
 
 
+@limits_a_process
 def test_full_disk(tmp_path):
     result = run_in_child(tmp_path / "cache", fill_disk)
     assert result.returncode == 0, result.stderr
     assert list((tmp_path / "cache").iterdir()) == []
 
 
+@limits_a_process
 def test_folder_shared_with_a_process_that_was_killed(tmp_path, entry):
     folder = tmp_path / "shared"
     assert run_in_child(folder, die_while_writing).returncode == -signal.SIGXFSZ

@@ -1,5 +1,6 @@
 """Numbers, words and paths in options, as people type them."""
 
+import os
 import pytest
 
 import onnxruntime_ep_vulkan as vulkan
@@ -30,7 +31,7 @@ def test_words_that_choose_the_device():
 
 @pytest.mark.parametrize("name", ["my files (copy 2)", "caché", "cache\u0301", "缓存 ✅", "~old"])
 def test_paths_under_the_home_folder(model, name, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path))
     (tmp_path / name).mkdir()
     Session(model, {"report_path": f" ~/{name}/{name}.json\n"})
     assert [path.name for path in (tmp_path / name).iterdir()] == [f"{name}.json"]
