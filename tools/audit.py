@@ -73,7 +73,9 @@ def main(platform: Platform, wheel: Path) -> None:
         for name, exports in EXPORTS.items():
             file = platform.library(name)
             library = read_library(archive.read(f"{PACKAGE}/{file}"))
-            print(f"  {file} exports {', '.join(sorted(library.exports))}; imports {', '.join(sorted(library.imports))}")
+            print(
+                f"  {file} exports {', '.join(sorted(library.exports))}; imports {', '.join(sorted(library.imports))}"
+            )
             faults += [f"{file} {fault}" for fault in library_faults(library, platform, exports)]
     if faults:
         sys.exit(f"{wheel.name} fails its audit: {'; '.join(faults)}")

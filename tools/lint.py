@@ -58,7 +58,9 @@ def _workflows_pass(paths: list[Path]) -> bool:
     files = [file for file in _files(paths or [WORKFLOWS]) if file.parent == WORKFLOWS]
     if not files:
         return True
-    return subprocess.run([dependencies.conda_prefix("actionlint") / "bin/actionlint", *files], cwd=ROOT).returncode == 0
+    return (
+        subprocess.run([dependencies.conda_prefix("actionlint") / "bin/actionlint", *files], cwd=ROOT).returncode == 0
+    )
 
 
 def _tool(name: str, options: list[str], files: list[Path]) -> bool:

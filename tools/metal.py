@@ -1,4 +1,4 @@
-"""Converts shaders to Metal's language with SPIRV-Cross, as MoltenVK does. Only Apple's tools could compile the result."""
+"""Converts shaders to Metal's language with SPIRV-Cross, as MoltenVK does. Only Apple's tools compile the result."""
 
 import struct
 import subprocess
@@ -20,7 +20,9 @@ HEADER = struct.Struct("<16x16xQ")
 def shaders_convert(variables: dict[str, str], pytest_arguments: list[str]) -> bool:
     """The shaders are those that the tests compile on a device that is masked to resemble Apple's."""
     suite = SETTINGS["tool"]["dev"]["debian"]["suite"]
-    once(FOLDER, "spirv-cross", suite, lambda: debian.unpack(FOLDER, suite, "amd64", ["spirv-cross"], dependencies=True))
+    once(
+        FOLDER, "spirv-cross", suite, lambda: debian.unpack(FOLDER, suite, "amd64", ["spirv-cross"], dependencies=True)
+    )
     with tempfile.TemporaryDirectory() as cache:
         pytest = [PYTHON, "-m", "pytest", "-q", f"-n{CORES}", f"--mask={MASKS}", *(pytest_arguments or TESTS)]
         tests = subprocess.run(pytest, cwd=ROOT, env=variables | {"ORT_VULKAN_TEST_CACHE": cache})

@@ -26,7 +26,9 @@ def pack(wheels: list[Path]) -> Path:
             _take_libraries(wheel, platform, folder / "content")
         DIST.mkdir(exist_ok=True)
         properties = [f"-p:Version={VERSION}", f"-p:Content={folder / 'content'}"]
-        _dotnet(folder, "pack", folder / "package", "--source", folder / "package", "--output", folder / "feed", *properties)
+        _dotnet(
+            folder, "pack", folder / "package", "--source", folder / "package", "--output", folder / "feed", *properties
+        )
         if LINUX in platforms:
             _dotnet(folder, "build", folder / "check", "--source", folder / "feed", "--output", folder / "application")
             _dotnet(folder, folder / "application" / "Check.dll")

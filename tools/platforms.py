@@ -4,7 +4,6 @@ import dataclasses
 from typing import Literal
 
 
-
 @dataclasses.dataclass(frozen=True)
 class Platform:
     name: str

@@ -1,4 +1,4 @@
-"""One compiler for every platform: Zig is clang with each platform's C headers, and a libc++ that it links statically."""
+"""One compiler for every platform: Zig is clang with each platform's C headers, and a static libc++."""
 
 import os
 import shlex
@@ -51,7 +51,7 @@ def cmake_file(platform: Platform) -> Path:
 
 
 def _link_with_lld(folder: Path, linker: Path) -> list[str]:
-    """Zig's own linker for macOS ignores a list of exports, so LLVM's links with the libraries that Zig's would take."""
+    """Zig's own linker for macOS ignores a list of exports, so LLVM's takes its place, with its libraries."""
     source = folder / "empty.cc"
     source.touch()
     command = [folder / "c++", "-dynamiclib", source, "-o", folder / "empty.dylib"]

@@ -1,4 +1,4 @@
-"""Builds a platform's release wheel. Its libraries hold glslang and the C++ runtime, and need only the system's C library."""
+"""Builds a platform's release wheel. Its libraries hold glslang and the C++ runtime, and need only the C library."""
 
 import shutil
 import tarfile

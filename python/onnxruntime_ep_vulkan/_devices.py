@@ -23,6 +23,8 @@ class Device:
     api_version: str
     uuid: str
     """In lower case, as nvidia-smi shows it after "GPU-". `provider()` takes it as a `device_id`."""
+    luid: str = ""
+    """Windows' name for it until the next boot, as 0x and 16 digits, or empty. `provider()` takes that too."""
     pci_address: str
     """Like 0000:01:00.0, or empty if the driver does not say."""
     memory_bytes: int

@@ -3,10 +3,12 @@
 import sys
 from pathlib import Path
 
+_FILE_NAME = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")
+
 
 def native_library(name: str) -> Path:
     # Not resolved: in a development build this file is a link, and the libraries lie beside the link.
-    path = Path(__file__).with_name(f"{name}.dll" if sys.platform == "win32" else f"lib{name}.so")
+    path = Path(__file__).with_name(_FILE_NAME.format(name))
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing: install the package with pip, or use ./dev python in a checkout")
     return path

@@ -30,7 +30,7 @@ _PREFERENCES: dict[str, tuple[str, ...]] = {
 def provider(**options: OptionValue | None) -> tuple[str, dict[str, str]]:
     """The `(name, options)` pair for a `providers` list, with the device resolved to an index. It calls `register()`.
 
-    `device_id` is an index or a UUID from `devices()`. Without it, `device_filter` (gpu, npu, any) and
+    `device_id` is an index, a UUID or a LUID from `devices()`. Without it, `device_filter` (gpu, npu, any) and
     `performance_preference` (default, high_performance, minimum_power) choose. Options set to None are left out, and
     the others are checked when the session is created.
 
@@ -59,7 +59,8 @@ def resolve_options(options: Mapping[str, OptionValue | None]) -> dict[str, str]
     if "device_id" in given:
         candidates = [device for device in listing.devices if _is_named(device, given["device_id"])]
         if not candidates:
-            raise ValueError(f"device_id={given['device_id']} is neither the index nor the UUID of one of {choices}")
+            named = given["device_id"]
+            raise ValueError(f"device_id={named} is neither the index nor the UUID or LUID of one of {choices}")
         if candidates[0].id is None:
             raise ValueError(f"{candidates[0].name} cannot be used: {candidates[0].unusable_reason}")
     candidates = [device for device in candidates if device.type in types]
@@ -99,5 +100,7 @@ def _is_named(device: Device, name: str) -> bool:
     name = name.strip()
     if device.id is not None and name == str(device.id):
         return True
+    if device.luid and re.fullmatch(r"0x[0-9a-f]+|[1-9][0-9]{1,19}", name.lower()):
+        return int(name, 0) == int(device.luid, 16)
     # nvidia-smi puts "GPU-" in front.
     return bool(device.uuid) and name.lower().removeprefix("gpu-").replace("-", "") == device.uuid.replace("-", "")

@@ -45,6 +45,15 @@ def _read_text(path: Path) -> str:
 def _link(link: Path, target: Path) -> None:
     try:
         link.symlink_to(target, target_is_directory=target.is_dir())
-    except OSError as error:
-        error.add_note("The model is loaded through symbolic links, which Windows allows only in Developer Mode.")
-        raise
+    except OSError:  # Windows allows them only in Developer Mode.
+        if target.is_dir():
+            shutil.copytree(target, link, copy_function=_share)
+        else:
+            _share(target, link)
+
+
+def _share(source: str | Path, target: str | Path) -> None:
+    try:
+        Path(target).hardlink_to(Path(source).resolve())
+    except OSError:  # The two lie on different volumes.
+        shutil.copyfile(source, target)

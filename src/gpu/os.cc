@@ -55,7 +55,8 @@ fs::path cache_root() { return environment_path("LOCALAPPDATA"); }
 
 template <class Function>
 Function* find_function(HMODULE module, const char* name) {
-  return module == nullptr ? nullptr : reinterpret_cast<Function*>(reinterpret_cast<void*>(GetProcAddress(module, name)));
+  return module == nullptr ? nullptr
+                           : reinterpret_cast<Function*>(reinterpret_cast<void*>(GetProcAddress(module, name)));
 }
 
 /// A bare name is sought in the system's folder alone, since anybody may have put a file in the working one.
@@ -89,7 +90,7 @@ constexpr std::string_view kLoaderAdvice = "Install the Vulkan SDK, or Homebrew'
 
 /// First the MoltenVK that is shipped beside this library. A bare name would be sought in the working folder too.
 std::vector<fs::path> loader_names() {
-  return {"@loader_path/libMoltenVK.dylib",     "@rpath/libvulkan.1.dylib",
+  return {"@loader_path/libMoltenVK.dylib",      "@rpath/libvulkan.1.dylib",
           "/opt/homebrew/lib/libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib",
           "/opt/homebrew/lib/libMoltenVK.dylib", "/usr/local/lib/libMoltenVK.dylib"};
 }

@@ -64,8 +64,7 @@ std::optional<fs::path> ConstantReader::beside_model(const fs::path& location) c
   const fs::path model = fs::absolute(model_path_);
   const fs::path path = resolved(model.parent_path() / location);
   // In a download cache the model and its data are both links into another folder.
-  if (lies_in(path, resolved(model.parent_path())) ||
-      lies_in(path, resolved(model).parent_path())) {
+  if (lies_in(path, resolved(model.parent_path())) || lies_in(path, resolved(model).parent_path())) {
     return path;
   }
   return std::nullopt;

@@ -17,6 +17,7 @@ Json describe(const gpu::Adapter& adapter) {
           {"driver", adapter.driver},
           {"api_version", adapter.api_version},
           {"uuid", adapter.uuid},
+          {"luid", adapter.luid},
           {"pci_address", adapter.pci_address},
           {"memory_bytes", adapter.memory_bytes},
           {"matrices", adapter.traits.matrix.has_value()},

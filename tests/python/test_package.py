@@ -25,6 +25,7 @@ def four_devices(monkeypatch):
         dataclasses.replace(real, id=index, type=kind, uuid=uuid(digit), unusable_reason="too old" * (index is None))
         for index, kind, digit in kinds
     )
+    devices = tuple(dataclasses.replace(each, luid=f"0x000000000000{each.uuid[0]}2f0") for each in devices)
     monkeypatch.setattr(_devices, "listing", lambda: _devices.Listing(devices, ""))
 
 
@@ -90,6 +91,9 @@ def test_register_names_an_old_runtime(monkeypatch, version):
         ({"device_id": 0, "performance_preference": "minimum_power"}, 0),
         ({"device_id": uuid("b")}, 1),
         ({"device_id": "GPU-" + uuid("B")}, 1),
+        ({"device_id": "0x000000000000b2f0"}, 1),
+        ({"device_id": " 0XB2F0"}, 1),
+        ({"device_id": 0xC2F0}, 2),
     ],
 )
 def test_provider_resolves_the_device(four_devices, options, index):
@@ -99,7 +103,7 @@ def test_provider_resolves_the_device(four_devices, options, index):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"device_id": 3}, "neither the index nor the UUID of one of 0: "),
+        ({"device_id": 3}, "neither the index nor the UUID or LUID of one of 0: "),
         ({"device_id": ""}, "neither the index nor the UUID"),
         ({"device_id": uuid("d")}, "cannot be used: too old"),
         ({"device_id": 0, "device_filter": "npu"}, "no device fits device_filter=npu and device_id=0"),

@@ -38,6 +38,7 @@ def _describe(device: _devices.Device) -> str:
         "features": ", ".join(name for name, present in features.items() if present),
         "pci": f"{device.pci_vendor_id:04x}:{device.pci_device_id:04x} {device.pci_address}".strip(),
         "uuid": device.uuid,
+        "luid": device.luid,
     }
     index = "-" if device.id is None else device.id
     title = f"{index}: {device.name} ({device.type}, {device.memory_bytes / 2**30:.1f} GiB)"

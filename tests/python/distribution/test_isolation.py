@@ -45,7 +45,8 @@ def test_plugin_is_never_unloaded():
 
 def test_bundled_libraries_export_only_private_names():
     libraries = list(Path(vulkan.get_library_path()).parent.glob("libortvk_*.so"))
-    assert libraries
+    if not libraries:
+        pytest.skip("a wheel's glslang is linked in")
     assert not {name for library in libraries for name in exports(library) if not name.startswith("ortvk_")}
 
 

@@ -21,7 +21,9 @@ def test_audit_names_each_fault(tmp_path):
     pytest.importorskip("lief")
     from tools.audit import library_faults, read_library
 
-    subprocess.run(["c++", "-xc++", "-", "-shared", "-fPIC", "-o", tmp_path / "a.so"], input=LEAKY, text=True, check=True)
+    subprocess.run(
+        ["c++", "-xc++", "-", "-shared", "-fPIC", "-o", tmp_path / "a.so"], input=LEAKY, text=True, check=True
+    )
     library = read_library((tmp_path / "a.so").read_bytes())
     other = LINUX_ARM if library.processor == "X86_64" else LINUX
     processor, imports, undefined, extra, absent = library_faults(library, other, {"entry"})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import Graph, Session, assert_close
+from harness import Graph, assert_close
 from processes import last_line
 
 WEIGHT = np.linspace(-1, 1, 64 * 48, dtype=np.float32).reshape(64, 48)
@@ -16,10 +16,15 @@ X = np.linspace(0, 1, 3 * 64, dtype=np.float32).reshape(3, 64)
 AWKWARD = {
     "spaces": "My Models (copy 2)",
     "outside the code page": "模型 модели ✅",
-    "long": os.sep.join(["a long name, and then some more of it " + "x" * 60] * 3),
+    "long": Path(*["a long name, and then some more of it " + "x" * 60] * 3),
 }
 
-PRELUDE = "import onnxruntime_ep_vulkan as vulkan\nfrom platform_models import *\nvulkan.register()\n"
+PRELUDE = """
+import onnxruntime_ep_vulkan as vulkan
+from harness import Session
+from platform_models import *
+vulkan.register()
+"""
 
 
 def any_length(path):

@@ -1,6 +1,7 @@
 """Numbers, words and paths in options, as people type them."""
 
 import os
+
 import pytest
 
 import onnxruntime_ep_vulkan as vulkan
