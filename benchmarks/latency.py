@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import re
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -154,9 +155,9 @@ def _extra_upload(feeds: Feeds, arguments: argparse.Namespace) -> Result:
 
 def _matrix_share(work: list[dict[str, Any]]) -> float:
     """The share of the FLOPs of products and attention that runs on cooperative matrices."""
-    products = [each for each in work if each["kernel"].startswith(("product.", "attention."))]
+    products = [each for each in work if each["kernel"].startswith(("gemm", "gemv", "attention"))]
     total = sum(each["flops"] for each in products)
-    on_matrices = sum(each["flops"] for each in products if ".khr" in each["kernel"])
+    on_matrices = sum(each["flops"] for each in products if re.search(r"\.(staged|direct)/", each["kernel"]))
     return on_matrices / total if total else 0.0
 
 

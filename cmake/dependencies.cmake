@@ -81,5 +81,5 @@ if(glslang_VERSION VERSION_LESS oldest_glslang)
   message(FATAL_ERROR "glslang ${glslang_VERSION} in ${glslang_DIR} is older than ${oldest_glslang}")
 endif()
 target_link_libraries(ortvk_glslang INTERFACE glslang::glslang)
-set_source_files_properties(src/gpu/glsl.cc PROPERTIES
+set_source_files_properties(src/gpu/shaders/glsl.cc PROPERTIES
   INCLUDE_DIRECTORIES $<TARGET_PROPERTY:glslang::glslang,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -8,7 +8,7 @@ set(core_names
     batch block command_pool device disk_cache heap host_copy pipeline_cache queue recording timeline
     executable replay run_scope scratch_pool session_memory tensor_memory)
 list(JOIN core_names "|" core_names)
-set(core_pattern "/src/(gpu|runtime)/(${core_names})\\.cc$")
+set(core_pattern "/src/(gpu|runtime)/([a-z]+/)?(${core_names})\\.cc$")
 set(rest_sources "")
 foreach(room IN LISTS rooms)
   get_target_property(sources ortvk_${room} SOURCES)
@@ -40,5 +40,5 @@ foreach(sanitizer address thread)
 endforeach()
 
 # glslang is built without type information, which UBSan's check of virtual calls would link against.
-set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/gpu/glsl.cc APPEND PROPERTY COMPILE_OPTIONS
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/gpu/shaders/glsl.cc APPEND PROPERTY COMPILE_OPTIONS
              "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,ortvk_address_rest>:-fno-sanitize=vptr>")

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "gpu/buffer.h"
+#include "gpu/memory/buffer.h"
 #include "ir/error.h"
 
 namespace ortvk::gpu {

@@ -1,9 +1,9 @@
 #include "gpu/context.h"
 
-#include "gpu/feature_chain.h"
-#include "gpu/instance.h"
+#include "gpu/adapter/feature_chain.h"
+#include "gpu/adapter/instance.h"
 #include "gpu/os.h"
-#include "gpu/pipeline.h"
+#include "gpu/shaders/pipeline.h"
 #include "ir/error.h"
 
 namespace ortvk::gpu {

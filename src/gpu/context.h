@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "gpu/adapter.h"
+#include "gpu/adapter/adapter.h"
+#include "gpu/adapter/probe.h"
 #include "gpu/api.h"
-#include "gpu/probe.h"
 
 namespace ortvk::gpu {
 

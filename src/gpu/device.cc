@@ -4,11 +4,11 @@
 #include <mutex>
 #include <utility>
 
-#include "gpu/command_pool.h"
 #include "gpu/context.h"
-#include "gpu/device_memory.h"
+#include "gpu/memory/device_memory.h"
 #include "gpu/os.h"
-#include "gpu/pipeline_cache.h"
+#include "gpu/queue/command_pool.h"
+#include "gpu/shaders/pipeline_cache.h"
 #include "ir/error.h"
 
 namespace ortvk::gpu {

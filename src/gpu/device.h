@@ -9,12 +9,12 @@
 #include <span>
 #include <vector>
 
-#include "gpu/adapter.h"
-#include "gpu/buffer.h"
+#include "gpu/adapter/adapter.h"
 #include "gpu/faults.h"
-#include "gpu/pipeline.h"
-#include "gpu/queue.h"
-#include "gpu/recording.h"
+#include "gpu/memory/buffer.h"
+#include "gpu/queue/queue.h"
+#include "gpu/queue/recording.h"
+#include "gpu/shaders/pipeline.h"
 
 namespace ortvk::gpu {
 

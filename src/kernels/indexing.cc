@@ -37,8 +37,8 @@ int count_operations(const Expr& expr) {
   return count;
 }
 
-int workgroup_size(const gpu::Traits& traits, int wanted) {
-  return std::min(wanted, static_cast<int>(std::bit_floor(static_cast<unsigned>(traits.max_invocations))));
+int workgroup_size(const gpu::Capabilities& capabilities, int wanted) {
+  return std::min(wanted, static_cast<int>(std::bit_floor(static_cast<unsigned>(capabilities.max_invocations))));
 }
 
 int64_t width_dividing(const ir::Size& extent, int64_t limit) {

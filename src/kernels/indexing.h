@@ -21,7 +21,7 @@ ir::DType total_type(ir::DType type);
 int count_operations(const ir::Expr& expr);
 
 /// The threads of a workgroup that is cut into powers of two: `wanted`, itself one, or fewer if the device needs that.
-int workgroup_size(const gpu::Traits& traits, int wanted);
+int workgroup_size(const gpu::Capabilities& capabilities, int wanted);
 
 /// The greatest power of two, up to `limit`, that always divides `extent`.
 int64_t width_dividing(const ir::Size& extent, int64_t limit);

@@ -1,9 +1,8 @@
 #include "kernels/kernel.h"
 
+#include <algorithm>
+
 #include "ir/error.h"
-#include "kernels/append/append.h"
-#include "kernels/families.h"
-#include "kernels/projection/projection.h"
 
 namespace ortvk::kernels {
 
@@ -25,20 +24,10 @@ std::vector<uint32_t> Dispatch::scalars(ir::Evaluator& sizes, int64_t pass) cons
   return words;
 }
 
-std::unique_ptr<Kernel> make_kernel(const Target& target) {
-  const ir::Node& node = target.node();
-  if (node.is<ir::Reduce>()) return make_reduce(target, std::get<ir::Reduce>(node.op));
-  if (node.is<ir::Scan>()) return make_scan(target);
-  if (node.is<ir::Sort>()) return make_sort(target);
-  if (node.is<ir::Scatter>()) return make_scatter(target);
-  if (node.is<ir::Suppress>()) return make_suppress(target);
-  if (node.is<ir::Rows>()) return make_rows(target);
-  if (node.is<ir::Product>()) return with_projection(target, make_product(target));
-  if (node.is<ir::Projection>()) return make_projection(target);
-  if (node.is<ir::Append>()) return make_append(target);
-  if (node.is<ir::Attention>()) return make_attention(target);
-  if (node.is<ir::Recurrence>()) return make_recurrence(target);
-  return make_map(target);
+std::vector<Bid> Kernel::only(std::string_view name) const {
+  const auto found = std::ranges::find(candidates_, name, &Candidate::name);
+  if (found == candidates_.end()) fail("internal error: there is no candidate ", name);
+  return {{&*found}};
 }
 
 }  // namespace ortvk::kernels

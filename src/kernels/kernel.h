@@ -2,15 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "gpu/pipeline.h"
-#include "gpu/traits.h"
+#include "gpu/adapter/capabilities.h"
+#include "gpu/adapter/tuning.h"
+#include "gpu/shaders/pipeline.h"
 #include "ir/evaluator.h"
 #include "ir/graph.h"
+#include "kernels/cost.h"
 
 namespace ortvk::kernels {
 
@@ -29,7 +34,8 @@ struct BufferUse {
 
 /// One dispatch, for any values of the symbols.
 struct Dispatch {
-  std::string label;
+  std::string stage;                      ///< Tells it from its candidate's other dispatches.
+  std::string label;                      ///< The candidate's name and the stage, once it is scheduled.
   std::string text;                       ///< GLSL with placeholders, which literals.h completes.
   std::vector<ir::Expr> literals;         ///< The constant of each placeholder.
   std::map<size_t, std::string> unbaked;  ///< GLSL for those that have become parameters.
@@ -46,13 +52,25 @@ struct Dispatch {
   [[nodiscard]] std::vector<uint32_t> scalars(ir::Evaluator& sizes, int64_t pass) const;
 };
 
-/// One way to compute a node.
+/// What a candidate builds.
 struct Variant {
   std::vector<Dispatch> dispatches;
   ir::Size workspace_bytes;
 };
 
-/// Holds on to its graph and traits.
+/// One way to compute a node, which the device allows.
+struct Candidate {
+  std::string name;  ///< The family, its tier and its settings, as in gemm.staged/64x64x64/split.
+  std::function<Variant()> build;
+  std::function<bool(ir::Evaluator&)> takes;  ///< Whether it is right for some sizes. Empty if it is for all.
+};
+
+struct Bid {
+  const Candidate* candidate = nullptr;
+  Cost cost;  ///< Needed only beside other bids.
+};
+
+/// A family's candidates for one node. Each may need pipelines of its own, so there are few. Holds on to its target.
 class Kernel {
  public:
   Kernel() = default;
@@ -60,25 +78,31 @@ class Kernel {
   Kernel& operator=(const Kernel&) = delete;
   virtual ~Kernel() = default;
 
-  /// Which variant suits these sizes. It is cheap, and has few answers, since each may need new pipelines.
-  [[nodiscard]] virtual int choose(ir::Evaluator& /*sizes*/) const { return 0; }
-  [[nodiscard]] virtual Variant build(int choice) const = 0;
+  [[nodiscard]] const std::list<Candidate>& candidates() const { return candidates_; }
+  /// Those worth running at these sizes, by default the first. With none, the node's next kernel is asked.
+  [[nodiscard]] virtual std::vector<Bid> bids(ir::Evaluator& /*sizes*/) const { return {{&candidates_.front()}}; }
+
+ protected:
+  const Candidate* list(Candidate candidate) { return &candidates_.emplace_back(std::move(candidate)); }
+  [[nodiscard]] std::vector<Bid> only(std::string_view name) const;
+
+ private:
+  std::list<Candidate> candidates_;
 };
 
 /// The node that a kernel computes, and the device that it is for.
 struct Target {
   const ir::Graph& graph;
   ir::ValueId value;
-  const gpu::Traits& traits;
+  const gpu::Capabilities& capabilities;
+  const gpu::Tuning& tuning;
   /// For a reduction whose number of terms may change between replays of one plan. Its parameters lie in the table.
   bool elastic = false;
 
   [[nodiscard]] const ir::Node& node() const { return graph[value]; }
 };
 
-std::unique_ptr<Kernel> make_kernel(const Target& target);
-
 /// The most features, of a query or of a value, that an attention may have.
-int64_t widest_attention(const gpu::Traits& traits);
+int64_t widest_attention(const gpu::Capabilities& capabilities, const gpu::Tuning& tuning);
 
 }  // namespace ortvk::kernels

@@ -13,12 +13,12 @@ constexpr size_t kUses = 3;
 }  // namespace
 
 std::vector<int> probe_matrix_order(gpu::Device& device, const std::filesystem::path& cache_dir) {
-  const gpu::Traits& traits = device.traits();
-  const auto side = static_cast<size_t>(traits.matrix.value_or(gpu::MatrixShape{}).m);
+  const gpu::Capabilities& capabilities = device.traits().capabilities;
+  const auto side = static_cast<size_t>(capabilities.matrix.value_or(gpu::MatrixShape{}).m);
   const gpu::ShaderSource source{"matrix order",
-                                 cat("#version 460\n#define SIDE ", side, "\n#define THREADS ", traits.subgroup_size,
-                                     "\n", shader_file("matrix_order.comp")),
-                                 traits.subgroup_size};
+                                 cat("#version 460\n#define SIDE ", side, "\n#define THREADS ",
+                                     capabilities.subgroup_size, "\n", shader_file("matrix_order.comp")),
+                                 capabilities.subgroup_size};
   std::vector<int> elements(kUses * side * side);
   const auto buffer = device.allocate(static_cast<int64_t>(elements.size() * sizeof(int)));
   const gpu::Command command{

@@ -32,17 +32,17 @@ Storage ShaderBuilder::storage_of(ir::ValueId value) const {
 }
 
 void ShaderBuilder::use_subgroups() {
-  const int size = target_.traits.subgroup_size;
+  const int size = target_.capabilities.subgroup_size;
   if (size > 0 && threads_ % size == 0) dispatch_.subgroup_size = size;
 }
 
 void ShaderBuilder::use_matrices() {
   use_subgroups();
-  const gpu::MatrixShape matrix = target_.traits.matrix.value_or(gpu::MatrixShape{});
+  const gpu::MatrixShape matrix = target_.capabilities.matrix.value_or(gpu::MatrixShape{});
   define("MATRIX_M", matrix.m);
   define("MATRIX_N", matrix.n);
   define("MATRIX_K", matrix.k);
-  define("EMULATED_QUADS", target_.traits.matrix_order == gpu::MatrixOrder::kEmulatedQuads);
+  define("EMULATED_QUADS", target_.capabilities.matrix_order == gpu::MatrixOrder::kEmulatedQuads);
 }
 
 std::string ShaderBuilder::buffer(ir::ValueId value, bool written) {
@@ -91,25 +91,25 @@ std::string ShaderBuilder::expand(std::string_view file) const {
   return text;
 }
 
-Dispatch ShaderBuilder::finish(std::string label, const ir::Size& groups, const ir::Size& flops) {
-  const gpu::Traits& traits = target_.traits;
+Dispatch ShaderBuilder::finish(const ir::Size& groups, const ir::Size& flops, std::string stage) {
+  const gpu::Capabilities& device = target_.capabilities;
   define("GROUPS", groups);
   define("THREADS", threads_);
   define("SUBGROUP_SIZE", dispatch_.subgroup_size);
   define("BUFFER_COUNT", dispatch_.buffers.size());
   define("PASS", dispatch_.repeats.is(1) ? "0" : "parameters.narrow[NARROW_COUNT - 1]");
   define("PUSH_CONSTANT_BYTES", target_.elastic ? 0 : gpu::kPushConstantBytes);
-  define("UNROLLING", traits.unrolls_loops ? "unroll" : "dont_unroll");
+  define("UNROLLING", target_.tuning.unrolls_loops ? "unroll" : "dont_unroll");
   define("USES_FLOAT64", uses_float64_);
-  define("KEEPS_FLOAT_SPECIALS", traits.keeps_float_specials);
-  define("KEEPS_DOUBLE_SPECIALS", traits.keeps_double_specials && uses_float64_);
-  define("CONVERTS_HALVES", traits.converts_halves && !uses_float64_);
-  define("FUSES_MULTIPLY_ADD", traits.fuses_multiply_add);
-  define("WIDE_OFFSETS", traits.wide_offsets);
+  define("KEEPS_FLOAT_SPECIALS", device.keeps_float_specials);
+  define("KEEPS_DOUBLE_SPECIALS", device.keeps_double_specials && uses_float64_);
+  define("CONVERTS_HALVES", device.converts_halves && !uses_float64_);
+  define("FUSES_MULTIPLY_ADD", device.fuses_multiply_add);
+  define("WIDE_OFFSETS", device.wide_offsets);
   // Shaders of one text must have parameters and literals alike, even where the text does not use all.
   define("LAYOUT", cat(dispatch_.wide.size(), ' ', dispatch_.narrow.size(), ' ', literal_types_));
   dispatch_.text = defines_ + expand(file_);
-  dispatch_.label = std::move(label);
+  dispatch_.stage = std::move(stage);
   dispatch_.groups = groups;
   dispatch_.flops = flops;
   return std::move(dispatch_);

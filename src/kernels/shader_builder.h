@@ -47,7 +47,7 @@ class ShaderBuilder {
   /// Has the dispatch run `count` times, which may be none. Each run sees what the ones before it wrote.
   void repeat(const ir::Size& count) { dispatch_.repeats = count; }
 
-  Dispatch finish(std::string label, const ir::Size& groups, const ir::Size& flops = 0);
+  Dispatch finish(const ir::Size& groups, const ir::Size& flops = 0, std::string stage = "");
 
  private:
   [[nodiscard]] std::string expand(std::string_view file) const;

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "ir/error.h"
-#include "ops/node.h"
+#include "ops/model/node.h"
 
 namespace ortvk::ops {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/dtype.h"
-#include "ops/node.h"
+#include "ops/model/node.h"
 
 namespace ortvk::ops {
 

@@ -6,7 +6,7 @@ void optimize(ir::Graph& graph, const Settings& settings) {
   check_index_range(graph);
   spell_wide_attention(graph, settings);
   choose_layouts(graph);
-  recognize_rows(graph);
+  recognize_rows(graph, settings);
   recognize_attention(graph, settings);
   fuse(graph, settings);
   place_outputs(graph);

@@ -3,12 +3,13 @@
 
 #include <cstdint>
 
-#include "gpu/traits.h"
+#include "gpu/adapter/tuning.h"
 #include "ir/graph.h"
 
 namespace ortvk::passes {
 
 struct Settings {
+  gpu::Tuning tuning;
   gpu::Fusion fusion = gpu::Fusion::kAll;
   bool half_products = false;    ///< Whether float32 products may round their operands to float16.
   bool paired_weights = false;   ///< Whether float16 products load their weights straight into matrices.
@@ -32,7 +33,7 @@ void spell_wide_attention(ir::Graph& graph, const Settings& settings);
 void choose_layouts(ir::Graph& graph);
 
 /// Joins reductions over rows with the maps that use them, in whatever way a norm or a softmax was spelled.
-void recognize_rows(ir::Graph& graph);
+void recognize_rows(ir::Graph& graph, const Settings& settings);
 
 /// Joins a product, a softmax and a second product.
 void recognize_attention(ir::Graph& graph, const Settings& settings);

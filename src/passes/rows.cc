@@ -19,15 +19,12 @@ namespace {
 
 constexpr size_t kLargestRegion = 24;
 constexpr size_t kMostStages = 4;
-/// One workgroup takes a row, so a few very long rows are better off as separate reductions, which can be split.
-constexpr int64_t kLongRow = 1 << 16;
-constexpr int64_t kFewRows = 32;
 
 /// Absorbs into one map the reductions over its rows, and the maps between.
 class RowsBuilder {
  public:
-  RowsBuilder(const ir::Graph& graph, std::set<ValueId> region, Node root)
-      : graph_(graph), region_(std::move(region)), node_(std::move(root)) {}
+  RowsBuilder(const ir::Graph& graph, std::set<ValueId> region, Node root, const gpu::Tuning& tuning)
+      : graph_(graph), region_(std::move(region)), node_(std::move(root)), tuning_(tuning) {}
 
   std::optional<Node> build() {
     node_.result = absorb(node_.result);
@@ -67,7 +64,7 @@ class RowsBuilder {
       if (!shape[axis].is(1) && !of_row_number.on_axis(axis)) return std::nullopt;
     }
     if (of_row_number.memory || of_row_number.locals || (has_row_ && row_rank != rows_.row_rank)) return std::nullopt;
-    if (ir::product(extents) > kLongRow && ir::product(std::span(shape).first(row_rank)) < kFewRows)
+    if (ir::product(extents) > tuning_.long_row && ir::product(std::span(shape).first(row_rank)) < tuning_.few_rows)
       return std::nullopt;
     has_row_ = true;
     rows_.row_rank = row_rank;
@@ -121,6 +118,7 @@ class RowsBuilder {
   const ir::Graph& graph_;
   std::set<ValueId> region_;
   Node node_;
+  const gpu::Tuning& tuning_;
   ir::Rows rows_;
   bool has_row_ = false;
   ir::HashMap<std::optional<Expr>> absorbed_;
@@ -163,7 +161,7 @@ std::set<ValueId> find_region(const ir::Graph& graph, const Uses& uses, ValueId 
 
 }  // namespace
 
-void recognize_rows(ir::Graph& graph) {
+void recognize_rows(ir::Graph& graph, const Settings& settings) {
   Uses uses(graph);
   std::vector<bool> follows_reduce(graph.size());
   for (const ValueId value : uses.order()) {
@@ -173,7 +171,7 @@ void recognize_rows(ir::Graph& graph) {
                      return follows_reduce[static_cast<size_t>(operand)];
                    });
     if (follows) {
-      if (auto rows = RowsBuilder(graph, find_region(graph, uses, value), node).build()) {
+      if (auto rows = RowsBuilder(graph, find_region(graph, uses, value), node, settings.tuning).build()) {
         uses.replace(graph, value, std::move(*rows));
         follows = false;
       }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "gpu/adapter.h"
+#include "gpu/adapter/adapter.h"
 
 namespace ortvk::provider {
 

@@ -1,7 +1,7 @@
 // The one function of the small library through which Python lists devices without ONNX Runtime.
 #include <nlohmann/json.hpp>
 
-#include "gpu/adapter.h"
+#include "gpu/adapter/adapter.h"
 
 namespace ortvk::provider {
 namespace {
@@ -20,9 +20,9 @@ Json describe(const gpu::Adapter& adapter) {
           {"luid", adapter.luid},
           {"pci_address", adapter.pci_address},
           {"memory_bytes", adapter.memory_bytes},
-          {"matrices", adapter.traits.matrix.has_value()},
-          {"float16", adapter.traits.float16},
-          {"float64", adapter.traits.float64},
+          {"matrices", adapter.traits.capabilities.matrix.has_value()},
+          {"float16", adapter.traits.capabilities.float16},
+          {"float64", adapter.traits.capabilities.float64},
           {"unusable_reason", adapter.unusable_reason}};
 }
 

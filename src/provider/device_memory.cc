@@ -7,7 +7,7 @@
 #include "ir/error.h"
 #include "ir/shape.h"
 #include "provider/host_blocks.h"
-#include "runtime/tensor_memory.h"
+#include "runtime/memory/tensor_memory.h"
 
 namespace ortvk::provider {
 namespace {

@@ -14,9 +14,9 @@
 #include "provider/graph_import.h"
 #include "provider/graph_view.h"
 #include "provider/options.h"
-#include "runtime/confirmed_traits.h"
+#include "runtime/confirmed_capabilities.h"
 #include "runtime/executable.h"
-#include "runtime/run_scope.h"
+#include "runtime/run/run_scope.h"
 
 namespace ortvk::provider {
 namespace {
@@ -77,7 +77,7 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
 
  private:
   void load(const ops::Subgraph& subgraph) {
-    executable_.emplace(owner_.memory_, owner_.options_, subgraph, owner_.report_);
+    executable_.emplace(owner_.memory_, owner_.traits_, owner_.options_, subgraph, owner_.report_);
   }
 
   void finish_loading() {
@@ -132,8 +132,12 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const OrtS
   fallback_disabled_ = is_set(config, "session.disable_cpu_ep_fallback");
   try {
     options_ = parse_options(config, name_, gpu::adapters().adapters, device_id);
-    if (const auto warning = runtime::confirm_traits(*device_, options_)) log_warning(logger_, *warning);
+    traits_ = device_->traits();
+    for (const std::string& name : options_.masks) gpu::mask(traits_, name);
     apply_debug_options(device_id);
+    if (const auto warning = runtime::confirm_capabilities(*device_, traits_.capabilities, options_.cache_dir)) {
+      log_warning(logger_, *warning);
+    }
     if (name_ == "VulkanExecutionProvider" && device_ == gpu::Device::open(device_id))
       kernels_.emplace(name_, device_id);
     memory_ = std::make_shared<runtime::SessionMemory>(device_, options_.memory_limit);
@@ -148,10 +152,10 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const OrtS
 void ExecutionProvider::apply_debug_options(int device_id) {
   if (options_.debug.fault) {
     device_ = gpu::Device::open_faulty(device_id, *options_.debug.fault, fault_);
-  } else if (options_.traits.mappable_memory != device_->traits().mappable_memory ||
-             options_.traits.flops_per_submission != device_->traits().flops_per_submission) {
+  } else if (traits_.capabilities.mappable_memory != device_->traits().capabilities.mappable_memory ||
+             traits_.tuning.flops_per_submission != device_->traits().tuning.flops_per_submission) {
     gpu::Adapter adapter = device_->adapter();
-    adapter.traits = options_.traits;
+    adapter.traits = traits_;
     device_ = std::make_shared<gpu::Device>(adapter);
   }
 }
@@ -204,7 +208,7 @@ void ExecutionProvider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
 
 void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
   const Claims claims =
-      claim_nodes(graph, runtime::device_types(options_.traits), branches_, kernels_ ? &*kernels_ : nullptr);
+      claim_nodes(graph, runtime::device_types(traits_.capabilities), branches_, kernels_ ? &*kernels_ : nullptr);
   provisional_ = claims.provisional;
   in_body_ = get<const OrtNode*>(api().Graph_GetParentNode, graph) != nullptr;
   std::erase_if(declined_,

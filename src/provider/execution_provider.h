@@ -7,14 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "gpu/adapter/traits.h"
 #include "provider/control_kernels.h"
 #include "provider/fused_branches.h"
 #include "provider/ort.h"
 #include "provider/supplied_initializers.h"
 #include "provider/terminate_flag.h"
+#include "runtime/memory/session_memory.h"
 #include "runtime/options.h"
 #include "runtime/report.h"
-#include "runtime/session_memory.h"
 
 namespace ortvk::provider {
 
@@ -40,6 +41,7 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   bool fallback_disabled_ = false;
   std::shared_ptr<gpu::Device> device_;
   runtime::Options options_;
+  gpu::Traits traits_;
   std::shared_ptr<runtime::Report> report_;
   std::shared_ptr<runtime::SessionMemory> memory_;
   std::shared_ptr<void> fault_;  ///< Keeps an injected fault armed.

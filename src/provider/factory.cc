@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "gpu/adapter.h"
+#include "gpu/adapter/adapter.h"
 #include "ir/error.h"
 #include "provider/device_memory.h"
 #include "provider/execution_provider.h"

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "gpu/hash.h"
-#include "ops/node.h"
+#include "ops/model/node.h"
 
 namespace ortvk::provider {
 

@@ -1,10 +1,10 @@
-// Copies the runtime's nodes and graphs into the plain data of ops/node.h.
+// Copies the runtime's nodes and graphs into the plain data of ops/model/node.h.
 #pragma once
 
 #include <memory>
 #include <span>
 
-#include "ops/node.h"
+#include "ops/model/node.h"
 #include "provider/ort.h"
 
 namespace ortvk::provider {

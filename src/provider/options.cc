@@ -149,10 +149,11 @@ gpu::Fault parse_fault(std::string_view text) {
 void parse_debug_word(const std::string& word, runtime::Options& options) {
   using Debug = runtime::DebugOptions;
   using Switch = std::pair<std::string_view, bool Debug::*>;
-  constexpr std::array<Switch, 6> kSwitches = {{{"barrier_everywhere", &Debug::barrier_everywhere},
+  constexpr std::array<Switch, 7> kSwitches = {{{"barrier_everywhere", &Debug::barrier_everywhere},
                                                 {"check_barriers", &Debug::check_barriers},
                                                 {"guards", &Debug::guards},
                                                 {"keep_blocks", &Debug::keep_blocks},
+                                                {"list_candidates", &Debug::list_candidates},
                                                 {"poison", &Debug::poison},
                                                 {"print_graph", &Debug::print_graph}}};
   const size_t equals = word.find('=');
@@ -165,13 +166,15 @@ void parse_debug_word(const std::string& word, runtime::Options& options) {
     options.debug.drop_barrier = Value{"debug=drop_barrier", argument}.at_least(0);
   } else if (key == "shorten") {
     options.debug.shorten = Value{"debug=shorten", argument}.at_least(0);
-  } else if (key == "variant") {
-    options.traits.variant = Value{"debug=variant", argument}.at_least(0);
+  } else if (key == "candidate") {
+    options.debug.candidate = trim(argument);
   } else if (key == "fault") {
     options.debug.fault = parse_fault(argument);
-  } else if (!gpu::mask(options.traits, word)) {
+  } else if (std::ranges::count(gpu::mask_names(), word) != 0) {
+    options.masks.push_back(word);
+  } else {
     Value{"debug", word}.reject(cat("a comma-separated list of ", join(kSwitches, &Switch::first),
-                                    ", drop_barrier=N, shorten=N, variant=N, fault=KIND:FIRST[:TIMES], ",
+                                    ", drop_barrier=N, shorten=N, candidate=NAME, fault=KIND:FIRST[:TIMES], ",
                                     join(gpu::mask_names(), std::identity())));
   }
 }
@@ -190,7 +193,7 @@ struct Option {
   void (*parse)(Value, Parsed&);
 };
 
-/// Applied in this order, so `fusion` overrides DirectML's key and the default that a masked trait implies.
+/// Applied in this order, so `fusion` overrides DirectML's key.
 constexpr auto kOptions = std::to_array<Option>({
     {"device_id", parse_device_id},
     {"performance_preference",
@@ -206,7 +209,7 @@ constexpr auto kOptions = std::to_array<Option>({
      }},
     {"disable_metacommands",
      [](Value value, Parsed& parsed) {
-       if (value.flag()) gpu::mask(parsed.options.traits, "no_matrices");
+       if (value.flag()) parsed.options.masks.emplace_back("no_matrices");
      }},
     {"precision",
      [](Value value, Parsed& parsed) {
@@ -219,7 +222,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"debug", parse_debug},
     {"ep.dml.disable_graph_fusion",
      [](Value value, Parsed& parsed) {
-       if (value.flag()) parsed.options.traits.fusion = gpu::Fusion::kNone;
+       if (value.flag()) parsed.options.fusion = gpu::Fusion::kNone;
      }},
     // Replay is always on, so the value need only be valid.
     {"ep.dml.enable_graph_capture", [](Value value, Parsed&) { static_cast<void>(value.flag()); }},
@@ -227,7 +230,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"ep.dml.disable_memory_arena", [](Value value, Parsed& parsed) { parsed.options.keep_scratch = !value.flag(); }},
     {"fusion",
      [](Value value, Parsed& parsed) {
-       parsed.options.traits.fusion = value.one_of<gpu::Fusion>(
+       parsed.options.fusion = value.one_of<gpu::Fusion>(
            {{"all", gpu::Fusion::kAll}, {"basic", gpu::Fusion::kBasic}, {"none", gpu::Fusion::kNone}});
      }},
 });
@@ -260,7 +263,6 @@ runtime::Options parse_options(const std::map<std::string, std::string>& entries
                                std::span<const gpu::Adapter> adapters, int device_id) {
   const auto values = select(entries, provider_name);
   Parsed parsed{.adapters = adapters};
-  parsed.options.traits = adapters[static_cast<size_t>(device_id)].traits;
   parsed.options.cache_dir = gpu::user_cache_dir();
   for (const auto& [key, parse] : kOptions) {
     if (const auto found = values.find(key); found != values.end()) parse({key, found->second}, parsed);

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "gpu/adapter.h"
+#include "gpu/adapter/adapter.h"
 #include "runtime/options.h"
 
 namespace ortvk::provider {

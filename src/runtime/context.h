@@ -4,15 +4,16 @@
 #include <memory>
 
 #include "gpu/device.h"
+#include "runtime/memory/scratch_pool.h"
+#include "runtime/memory/session_memory.h"
 #include "runtime/options.h"
 #include "runtime/report.h"
-#include "runtime/scratch_pool.h"
-#include "runtime/session_memory.h"
 
 namespace ortvk::runtime {
 
 struct Context {
   std::shared_ptr<gpu::Device> device;
+  gpu::Traits traits;  ///< The device's own, less what the options mask.
   Options options;
   std::shared_ptr<Report> report;
   std::shared_ptr<SessionMemory> memory;  ///< The source of all tensors, weights and scratch memory.

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "ops/operator.h"
-#include "runtime/boundary.h"
+#include "runtime/run/boundary.h"
 
 namespace ortvk::runtime {
 namespace {
@@ -191,17 +191,18 @@ class Executable::State {
   std::atomic<uint64_t> clock_ = 0;
 };
 
-ir::TypeSet device_types(const gpu::Traits& traits) {
+ir::TypeSet device_types(const gpu::Capabilities& capabilities) {
   const ir::TypeSet always =
       ops::kFloats | ops::kIntegers | ops::kBool | ops::kFloat8s | ir::TypeSet{ir::DType::kI4, ir::DType::kU4};
-  return traits.float64 ? always | ir::TypeSet{ir::DType::kF64} : always;
+  return capabilities.float64 ? always | ir::TypeSet{ir::DType::kF64} : always;
 }
 
-Executable::Executable(std::shared_ptr<SessionMemory> memory, const Options& options, const ops::Subgraph& subgraph,
-                       std::shared_ptr<Report> report) {
+Executable::Executable(std::shared_ptr<SessionMemory> memory, const gpu::Traits& traits, const Options& options,
+                       const ops::Subgraph& subgraph, std::shared_ptr<Report> report) {
   auto device = memory->device();
   if (options.debug.keep_blocks) device->keep_blocks();
-  state_ = std::make_unique<State>(Context{std::move(device), options, std::move(report), std::move(memory)}, subgraph);
+  state_ = std::make_unique<State>(Context{std::move(device), traits, options, std::move(report), std::move(memory)},
+                                   subgraph);
   state_->compile_ahead();
   // The staging memory of the weights is of no further use.
   state_->context().device->trim();

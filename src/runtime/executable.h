@@ -6,22 +6,22 @@
 
 #include "gpu/device.h"
 #include "ir/dtype.h"
-#include "ops/node.h"
+#include "ops/model/node.h"
+#include "runtime/memory/session_memory.h"
 #include "runtime/options.h"
 #include "runtime/report.h"
-#include "runtime/session_memory.h"
 #include "runtime/tensor.h"
 
 namespace ortvk::runtime {
 
 /// The types that the device can compute with.
-ir::TypeSet device_types(const gpu::Traits& traits);
+ir::TypeSet device_types(const gpu::Capabilities& capabilities);
 
 class Executable {
  public:
   /// Uploads the weights, and compiles now if the inputs' shapes are fixed.
-  Executable(std::shared_ptr<SessionMemory> memory, const Options& options, const ops::Subgraph& subgraph,
-             std::shared_ptr<Report> report);
+  Executable(std::shared_ptr<SessionMemory> memory, const gpu::Traits& traits, const Options& options,
+             const ops::Subgraph& subgraph, std::shared_ptr<Report> report);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable();

@@ -50,6 +50,15 @@ bool is_only_program(const ops::Model& model, const ops::Entry& entry, const ops
          std::ranges::all_of(segment.symbols, is_fixed);
 }
 
+passes::Settings pass_settings(const gpu::Traits& traits, const Options& options) {
+  const auto& [capabilities, tuning] = traits;
+  return {.tuning = tuning,
+          .fusion = options.fusion.value_or(tuning.fusion),
+          .half_products = options.half_precision && capabilities.matrix.has_value(),
+          .paired_weights = capabilities.matrix_order != gpu::MatrixOrder::kUnknown,
+          .widest_attention = kernels::widest_attention(capabilities, tuning)};
+}
+
 }  // namespace
 
 Program::Program(const Context& context, const ops::Model& model, const ops::Entry& entry,
@@ -60,9 +69,7 @@ Program::Program(const Context& context, const ops::Model& model, const ops::Ent
     ir::Trace trace;
     segment_ = ops::lower_segment(model, entry, environment);
     graph = std::exchange(segment_.graph, {});
-    passes::optimize(
-        graph, {options.traits.fusion, options.half_precision && options.traits.matrix.has_value(),
-                options.traits.matrix_order != gpu::MatrixOrder::kUnknown, kernels::widest_attention(options.traits)});
+    passes::optimize(graph, pass_settings(context.traits, options));
     guards_ = trace.guards();
     first_symbols_.assign(trace.values().symbols().begin(), trace.values().symbols().end());
   }
@@ -74,7 +81,7 @@ Program::Program(const Context& context, const ops::Model& model, const ops::Ent
     for (const ir::Expr& guard : guards_) text += cat("guard ", guard, "\n");
     std::fputs(text.c_str(), stderr);
   }
-  schedule_ = std::make_shared<Schedule>(std::move(graph), options, segment_.symbols.size());
+  schedule_ = std::make_shared<Schedule>(std::move(graph), context, segment_.symbols.size());
   context.report->count(Counter::kCompiles);
 }
 

@@ -8,9 +8,9 @@
 #include <optional>
 #include <vector>
 
-#include "ops/segment.h"
-#include "runtime/replay.h"
-#include "runtime/weights.h"
+#include "ops/model/segment.h"
+#include "runtime/memory/weights.h"
+#include "runtime/run/replay.h"
 
 namespace ortvk::runtime {
 

@@ -15,15 +15,17 @@ using Json = nlohmann::ordered_json;
 
 Json describe(const DispatchRecord& dispatch) {
   const auto per_microsecond = [&](double amount) { return dispatch.time_us > 0 ? amount / dispatch.time_us : 0.0; };
-  return {{"kernel", dispatch.kernel},
-          {"nodes", dispatch.nodes},
-          {"ops", dispatch.ops},
-          {"barrier", dispatch.barrier},
-          {"time_us", dispatch.time_us},
-          {"flops", dispatch.flops},
-          {"bytes", dispatch.bytes},
-          {"tflops", per_microsecond(dispatch.flops) / 1e6},
-          {"gbps", per_microsecond(dispatch.bytes) / 1e3}};
+  Json result = {{"kernel", dispatch.kernel},
+                 {"nodes", dispatch.nodes},
+                 {"ops", dispatch.ops},
+                 {"barrier", dispatch.barrier},
+                 {"time_us", dispatch.time_us},
+                 {"flops", dispatch.flops},
+                 {"bytes", dispatch.bytes},
+                 {"tflops", per_microsecond(dispatch.flops) / 1e6},
+                 {"gbps", per_microsecond(dispatch.bytes) / 1e3}};
+  if (!dispatch.candidates.empty()) result["candidates"] = dispatch.candidates;
+  return result;
 }
 
 Json describe(const ControlRecord& control) {

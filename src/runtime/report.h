@@ -25,6 +25,7 @@ struct DispatchRecord {
   double time_us = 0;
   double flops = 0;
   double bytes = 0;
+  std::vector<std::string> candidates;  ///< Empty unless `debug` lists them.
 };
 
 struct DeclinedNode {

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "gpu/buffer.h"
+#include "gpu/memory/buffer.h"
 #include "ir/dtype.h"
 
 namespace ortvk::runtime {

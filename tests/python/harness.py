@@ -17,6 +17,7 @@ import dataclasses
 import itertools
 import json
 import os
+import re
 import tempfile
 import zlib
 from pathlib import Path
@@ -228,12 +229,12 @@ class Session(AnyTypeSession):
         return [dispatch for subgraph in self.report()["subgraphs"] for dispatch in subgraph["dispatches"]]
 
     def kernels(self):
-        """The label of each dispatch, such as "product.khr 64x64 split"."""
+        """The label of each dispatch, such as "gemm.staged/64x64x64/split merge"."""
         return [dispatch["kernel"] for dispatch in self.dispatches()]
 
     def families(self):
-        """The kind of each dispatch, such as "product"."""
-        return [kernel.split()[0].split(".")[0] for kernel in self.kernels()]
+        """The kind of each dispatch, such as "gemm"."""
+        return [re.split("[./ ]", kernel)[0] for kernel in self.kernels()]
 
 
 def _loadable(model):

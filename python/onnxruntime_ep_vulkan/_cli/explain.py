@@ -103,7 +103,7 @@ def _fusions(report: Report) -> list[dict[str, Any]]:
     groups = collections.defaultdict(list)
     for dispatch in dispatches(report):
         if len(dispatch["nodes"]) > 1:
-            groups[dispatch["kernel"].split()[0], tuple(dispatch["ops"])].append(dispatch["nodes"])
+            groups[dispatch["kernel"].partition("/")[0], tuple(dispatch["ops"])].append(dispatch["nodes"])
     ordered = sorted(groups.items(), key=lambda item: -len(item[1]))
     return [{"kernel": kernel, "ops": ops, "count": len(all_), "first": all_[0]} for (kernel, ops), all_ in ordered]
 

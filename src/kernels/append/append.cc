@@ -3,6 +3,7 @@
 #include "ir/error.h"
 #include "ir/rewrite.h"
 #include "kernels/body.h"
+#include "kernels/families.h"
 #include "kernels/indexing.h"
 
 namespace ortvk::kernels {
@@ -21,10 +22,14 @@ class AppendKernel final : public Kernel {
       : target_(target),
         node_(target.node()),
         append_(std::get<ir::Append>(node_.op)),
-        width_(append_.axis + 1 < node_.shape.size() ? width_dividing(node_.shape.back(), natural_width(target)) : 1) {}
+        width_(append_.axis + 1 < node_.shape.size() ? width_dividing(node_.shape.back(), natural_width(target)) : 1) {
+    for (const Appending way : {Appending::kApart, Appending::kInPlace, Appending::kJournaled}) {
+      list({std::string(candidate_name(way)), [=, this] { return build(way); }});
+    }
+  }
 
-  [[nodiscard]] Variant build(int choice) const override {
-    const auto way = static_cast<Appending>(choice);
+ private:
+  [[nodiscard]] Variant build(Appending way) const {
     ir::Shape written = node_.shape;
     if (way != Appending::kApart) written[append_.axis] = append_.count;
     const Size chunks = ir::product(written) / width_;
@@ -52,11 +57,9 @@ class AppendKernel final : public Kernel {
       if (lane == 0) body.assign("first", cast(value_of(first), DType::kI32));
     }
     body.finish();
-    const char* label = way == Appending::kApart ? "map append" : "map append in place";
-    return {{shader.finish(label, ceil_div(chunks, kThreads))}};
+    return {{shader.finish(ceil_div(chunks, kThreads))}};
   }
 
- private:
   [[nodiscard]] Expr element_at(const ir::Index& index, const Size& first) const {
     const Size& place = index[append_.axis];
     const Expr kept = instantiate(append_.kept, index);
@@ -75,6 +78,11 @@ class AppendKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_append(const Target& target) { return std::make_unique<AppendKernel>(target); }
+std::string_view candidate_name(Appending way) {
+  if (way == Appending::kApart) return "append/apart";
+  return way == Appending::kInPlace ? "append/in-place" : "append/journaled";
+}
+
+std::unique_ptr<Kernel> make_append(const Target& target) { return kernel_for<AppendKernel, ir::Append>(target); }
 
 }  // namespace ortvk::kernels

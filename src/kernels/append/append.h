@@ -2,13 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <string_view>
 
-#include "kernels/kernel.h"
+#include "ir/size.h"
 
 namespace ortvk::kernels {
 
-/// The choices of an append's kernel.
 enum class Appending : uint8_t {
   kApart,      ///< The whole result is written.
   kInPlace,    ///< The result is the tensor that it keeps, so only the new places are written.
@@ -19,6 +18,6 @@ enum class Appending : uint8_t {
 /// int32 for each line, which is its first new place, and from this many bytes on the new [lines, count, elements].
 inline ir::Size journal_rows_offset(const ir::Size& lines) { return round_up(lines * 4, 16); }
 
-std::unique_ptr<Kernel> make_append(const Target& target);
+std::string_view candidate_name(Appending way);
 
 }  // namespace ortvk::kernels

@@ -1,4 +1,4 @@
-// Joins the parts that attention_split.comp left. kLanes neighbouring threads share one feature of one query, and each
+// Joins the parts that attention_decoding.comp left. kLanes neighbouring threads share one feature of one query, and each
 // takes every kLanes-th part.
 #include "prelude.glsl"
 #include "attention_place.glsl"

@@ -47,8 +47,4 @@ class AttentionBodies {
   ir::Shape batch_shape_;
 };
 
-/// How many workgroups should share the keys of a few queries. Zero if there are many, or the device cannot.
-int choose_key_parts(const Target& target, ir::Evaluator& sizes);
-Variant build_split_attention(const Target& target, int parts);
-
 }  // namespace ortvk::kernels

@@ -20,12 +20,20 @@ constexpr int kMostOperationsInBlock = 8;
 
 class MapKernel final : public Kernel {
  public:
-  explicit MapKernel(const Target& target) : target_(target), node_(target.node()) {}
+  explicit MapKernel(const Target& target) : target_(target), node_(target.node()) {
+    const int64_t widest = chunk_width();
+    if (const auto axis = axis_of_transposition()) {
+      const int64_t width = width_dividing(node_.shape[innermost(node_.shape)], widest);
+      const int64_t height = width_dividing(node_.shape[*axis], natural_width(target_));
+      list({cat("map.transposing/", height, "x", width),
+            [=, this, across = *axis] { return build_transposing(across, height, width); }});
+    }
+    list({cat("map/", widest), [=, this] { return build(widest); }});
+  }
 
-  [[nodiscard]] Variant build(int /*choice*/) const override {
+ private:
+  [[nodiscard]] Variant build(int64_t width) const {
     const Size elements = ir::product(node_.shape);
-    const int64_t width = chunk_width();
-    if (const auto across = axis_of_transposition()) return build_transposing(*across, width);
     const Size chunks = elements / width;
     ShaderBuilder shader(target_, "map.comp", kThreads);
     shader.define("CHUNKS", chunks);
@@ -45,10 +53,9 @@ class MapKernel final : public Kernel {
       rest.store(target_.value, position, value, below(lane / unit * unit, left));
     }
     rest.finish();
-    return {{shader.finish(cat("map x", width), ceil_div(ceil_div(elements, width), kThreads))}};
+    return {{shader.finish(ceil_div(ceil_div(elements, width), kThreads))}};
   }
 
- private:
   [[nodiscard]] Expr element(const Size& position) const {
     return instantiate(node_.result, ir::unflatten(position, node_.shape));
   }
@@ -66,10 +73,8 @@ class MapKernel final : public Kernel {
 
   /// Each thread takes a block that is wide both for its loads and for its stores. A few neighbouring threads follow
   /// one another along the input, and those groups along the output, so that both use whole cache sectors.
-  [[nodiscard]] Variant build_transposing(size_t across, int64_t widest) const {
+  [[nodiscard]] Variant build_transposing(size_t across, int64_t height, int64_t width) const {
     const size_t inner = innermost(node_.shape);
-    const int64_t width = width_dividing(node_.shape[inner], widest);
-    const int64_t height = width_dividing(node_.shape[across], natural_width(target_));
     const int64_t group = width_dividing(node_.shape[across] / height, 8);
     ir::Shape blocks = node_.shape;
     blocks[inner] = blocks[inner] / width;
@@ -90,7 +95,7 @@ class MapKernel final : public Kernel {
       }
     }
     body.finish();
-    return {{shader.finish(cat("map ", height, "x", width), ceil_div(chunks, kThreads))}};
+    return {{shader.finish(ceil_div(chunks, kThreads))}};
   }
 
   /// A chunk may cross from one row to the next only if that makes no difference to any load.
@@ -113,6 +118,6 @@ class MapKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_map(const Target& target) { return std::make_unique<MapKernel>(target); }
+std::unique_ptr<Kernel> make_map(const Target& target) { return kernel_for<MapKernel, ir::Map>(target); }
 
 }  // namespace ortvk::kernels

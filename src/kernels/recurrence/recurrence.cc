@@ -20,7 +20,6 @@ namespace {
 constexpr int kThreads = 128;
 /// Rows that share the loads of a weight, once there are enough elements to fill the device anyway.
 constexpr int kBlock = 4;
-constexpr int64_t kThreadsPerUnit = 512;
 constexpr int kFewLanes = 8;
 constexpr int kManyLanes = 32;
 
@@ -43,15 +42,18 @@ class RecurrenceKernel final : public Kernel {
     along_terms_ = runs_along(target, recurrence_.phases[last].terms.front(), node_.shape.size() + last);
     const Size terms = recurrence_.extents[last] / term_width(last);
     lanes_ = terms.is_constant() && terms.offset() < kManyLanes ? kFewLanes : kManyLanes;
+    for (const int block : {1, kBlock}) list({name_of(block), [=, this] { return build(block); }});
   }
 
-  /// The number of rows in a block.
-  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
+  [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
     const int64_t threads = sizes.evaluate(ir::product(state_shape_)) / kBlock * lanes_;
-    return sizes.evaluate(rows_) >= kBlock && threads >= target_.traits.compute_units * kThreadsPerUnit ? kBlock : 1;
+    return only(name_of(sizes.evaluate(rows_) >= kBlock && threads >= target_.tuning.busy_threads() ? kBlock : 1));
   }
 
-  [[nodiscard]] Variant build(int block) const override {
+ private:
+  [[nodiscard]] std::string name_of(int block) const { return cat("recurrence/", lanes_, "x", block); }
+
+  [[nodiscard]] Variant build(int block) const {
     ShaderBuilder shader(target_, "recurrence.comp", kThreads);
     if (bits(type_) == 32) shader.use_subgroups();
     shader.set_workspace({type_, workspace_shape_});
@@ -72,12 +74,10 @@ class RecurrenceKernel final : public Kernel {
       terms += recurrence_.extents[phase] * recurrence_.phases[phase].terms.size();
     }
     shader.repeat(node_.shape[0] * phases + 1);
-    return {{shader.finish(cat("recurrence ", lanes_, " lanes x", block), ceil_div(chunks, kThreads / lanes_),
-                           ir::product(state_shape_) * terms * 2 / phases)},
+    return {{shader.finish(ceil_div(chunks, kThreads / lanes_), ir::product(state_shape_) * terms * 2 / phases)},
             ir::product(workspace_shape_) * byte_size(type_, 1)};
   }
 
- private:
   [[nodiscard]] int64_t term_width(size_t phase) const {
     return along_terms_ ? width_dividing(recurrence_.extents[phase], natural_width(target_)) : 1;
   }
@@ -211,6 +211,8 @@ class RecurrenceKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_recurrence(const Target& target) { return std::make_unique<RecurrenceKernel>(target); }
+std::unique_ptr<Kernel> make_recurrence(const Target& target) {
+  return kernel_for<RecurrenceKernel, ir::Recurrence>(target);
+}
 
 }  // namespace ortvk::kernels

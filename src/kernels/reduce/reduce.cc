@@ -16,14 +16,8 @@ using ir::Size;
 
 namespace {
 
-/// Threads that keep one compute unit's memory requests in flight.
-constexpr int64_t kThreadsPerUnit = 512;
-/// A thread's share of the terms below which more threads cost more than they save.
-constexpr int64_t kFewTerms = 16;
 constexpr int64_t kMostUnrolledTerms = 25;
 constexpr int64_t kMostParts = 1024;
-/// Choices from here on are a window's, shifted.
-constexpr int kWindowChoices = 2048;
 
 class ReduceKernel final : public Kernel {
  public:
@@ -47,43 +41,46 @@ class ReduceKernel final : public Kernel {
     }
     chunks_ = ir::product(node_.shape) / output_width_;
     terms_ = terms / term_width_;
-    threads_ = workgroup_size(target.traits, 256);
-    if (along_terms_) return;
-    if (auto window = WindowReduction::find(target, reduce_, output_width_)) window_.emplace(*std::move(window));
+    threads_ = workgroup_size(target.capabilities, 256);
+    if (!along_terms_ && !target.elastic) {
+      if (auto window = WindowReduction::find(target, reduce_, output_width_)) window_.emplace(*std::move(window));
+    }
+    list_candidates();
   }
 
   /// Lets the term load from the workspace.
   void read_workspace(Storage storage) { workspace_ = std::move(storage); }
 
-  /// The number of lanes, negated if the terms are also split among workgroups.
-  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
-    if (target_.elastic) return threads_;
-    if (const int neighbours = window_ ? window_->choose(sizes) : 0) return kWindowChoices + neighbours;
+  [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
+    if (target_.elastic) return only(name_of(threads_, false));
+    if (const int neighbours = window_ ? window_->neighbours_for(sizes) : 0) return only(window_name(neighbours));
     const int64_t chunks = sizes.evaluate(chunks_);
     const int64_t terms = sizes.evaluate(terms_);
+    const int64_t few_terms = target_.tuning.few_terms;
     int lanes = 1;
-    if (along_terms_ && terms >= 8) lanes = terms > 8 * kFewTerms ? 32 : 8;
-    const auto is_underused = [&] { return chunks * lanes < wanted_threads() && terms > lanes * kFewTerms; };
+    if (along_terms_ && terms >= 8) lanes = terms > 8 * few_terms ? 32 : 8;
+    const auto is_underused = [&] {
+      return chunks * lanes < target_.tuning.busy_threads() && terms > lanes * few_terms;
+    };
     if (lanes == 1 && is_underused()) lanes = 8;
     // Where outputs are neighbours in memory, a workgroup should keep a few of them side by side.
     if (lanes == 8 && is_underused()) lanes = 32;
     if (is_underused() && (along_terms_ || chunks < 4)) lanes = threads_;
-    return is_underused() && terms > kFewTerms * 4 * lanes ? -lanes : lanes;
+    return only(name_of(lanes, is_underused() && terms > few_terms * 4 * lanes));
   }
 
-  [[nodiscard]] Variant build(int choice) const override {
-    if (window_ && choice > kWindowChoices) return window_->build(choice - kWindowChoices);
-    const int lanes = std::abs(choice);
+  /// `lanes` threads share an output's terms, and with `split` so do several workgroups.
+  [[nodiscard]] Variant build(int lanes, bool split) const {
     const Size blocks = ceil_div(chunks_, threads_ / lanes);
     Size parts = 1;
-    if (choice < 0) {
-      const Size useful = min(terms_ / (kFewTerms * lanes), kMostParts);
-      parts = max(min(ceil_div(Size(wanted_threads() / threads_), max(blocks, 1)), useful), 1);
+    if (split) {
+      const Size useful = min(terms_ / (target_.tuning.few_terms * lanes), kMostParts);
+      parts = max(min(ceil_div(Size(target_.tuning.busy_threads() / threads_), max(blocks, 1)), useful), 1);
     }
     const Size elements = ir::product(node_.shape);
     ShaderBuilder shader(target_, "reduce.comp", threads_);
     if (lanes > 1 && bits(type_) == 32) shader.use_subgroups();
-    shader.set_workspace(choice < 0 ? Storage{type_, {parts, elements}} : workspace_);
+    shader.set_workspace(split ? Storage{type_, {parts, elements}} : workspace_);
     shader.note_type(type_);
     shader.define("TOTAL", glsl_type(type_));
     shader.define("REDUCTION", static_cast<int>(reduce_.reduction));
@@ -97,12 +94,11 @@ class ReduceKernel final : public Kernel {
     shader.define("PARTS", parts);
     shader.define("UNROLLED", parts.is(1) && terms_.is_constant() && terms_.offset() <= kMostUnrolledTerms * lanes);
     write_accumulate(shader);
-    write_store(shader, parts, choice < 0);
+    write_store(shader, parts, split);
 
     const Size flops = elements * ir::product(reduce_.extents) * (node_.is<ir::Product>() ? 2 : 1);
-    Variant variant{
-        {shader.finish(cat("reduce ", lanes, " lanes", choice < 0 ? " split" : ""), blocks * parts, flops)}};
-    if (choice < 0) {
+    Variant variant{{shader.finish(blocks * parts, flops)}};
+    if (split) {
       variant.dispatches.push_back(merge_parts(target_, reduce_.reduction, type_, parts));
       variant.workspace_bytes = parts * elements * byte_size(type_, 1);
     }
@@ -110,7 +106,23 @@ class ReduceKernel final : public Kernel {
   }
 
  private:
-  [[nodiscard]] int64_t wanted_threads() const { return target_.traits.compute_units * kThreadsPerUnit; }
+  static std::string name_of(int lanes, bool split) {
+    return "reduce/" + std::to_string(lanes) + (split ? "/split" : "");
+  }
+  static std::string window_name(int neighbours) { return "reduce.window/" + std::to_string(neighbours); }
+
+  void list_candidates() {
+    for (const int lanes : {1, 8, 32, threads_}) {
+      if (target_.elastic && lanes != threads_) continue;
+      list({name_of(lanes, false), [=, this] { return build(lanes, false); }});
+      if (lanes >= 32 && !target_.elastic) list({name_of(lanes, true), [=, this] { return build(lanes, true); }});
+    }
+    if (!window_) return;
+    for (const int neighbours : {2, 4}) {
+      list({window_name(neighbours), [=, window = &*window_] { return window->build(neighbours); },
+            [=, window = &*window_](ir::Evaluator& sizes) { return window->takes(neighbours, sizes); }});
+    }
+  }
 
   void write_accumulate(ShaderBuilder& shader) const {
     Body body(shader, "accumulate");
@@ -161,8 +173,13 @@ class ReduceKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_reduce(const Target& target, ir::Reduce reduce) {
-  return std::make_unique<ReduceKernel>(target, std::move(reduce));
+std::unique_ptr<Kernel> make_reduce(const Target& target) {
+  const ir::Primitive& op = target.node().op;
+  if (const auto* reduce = std::get_if<ir::Reduce>(&op)) return std::make_unique<ReduceKernel>(target, *reduce);
+  const auto* product = std::get_if<ir::Product>(&op);
+  if (product == nullptr) return nullptr;
+  return std::make_unique<ReduceKernel>(target,
+                                        ir::Reduce{ir::Reduction::kSum, product->extents, product->a * product->b});
 }
 
 Dispatch merge_parts(const Target& target, ir::Reduction reduction, DType type, const Size& parts) {
@@ -172,8 +189,8 @@ Dispatch merge_parts(const Target& target, ir::Reduction reduction, DType type, 
                      {reduction, {parts}, ir::load(kWorkspace, type, {Size::axis(shape.size(), parts), position})});
   merge.read_workspace({type, {parts, ir::product(shape)}});
   // A product has few parts and many outputs; a reduction is split only when it has few outputs.
-  Dispatch dispatch = std::move(merge.build(target.node().is<ir::Product>() ? 1 : 32).dispatches.front());
-  dispatch.label = "reduce parts";
+  Dispatch dispatch = std::move(merge.build(target.node().is<ir::Product>() ? 1 : 32, false).dispatches.front());
+  dispatch.stage = "merge";
   dispatch.flops = 0;
   return dispatch;
 }

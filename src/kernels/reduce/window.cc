@@ -21,7 +21,6 @@ constexpr int64_t kFewestTaps = 3;
 constexpr int64_t kMostTaps = 11;
 /// A line repeats the term up to 352 times.
 constexpr int kMostOperations = 24;
-constexpr int64_t kThreadsPerUnit = 128;
 
 }  // namespace
 
@@ -61,17 +60,18 @@ size_t WindowReduction::count_loads(int neighbours) const {
   return loads.size();
 }
 
-int WindowReduction::choose(ir::Evaluator& sizes) const {
-  const ir::Shape& shape = target_.node().shape;
+int WindowReduction::neighbours_for(ir::Evaluator& sizes) const {
   const int64_t chunks = sizes.evaluate(elements_) / width_;
   for (const int neighbours : {4, 2}) {
-    if (target_.traits.variant && *target_.traits.variant % 3 != neighbours / 2) continue;
     // The shader grows with the neighbours, and the saving with the taps.
-    const int64_t wanted = (neighbours == 4 ? 8 : 1) * kThreadsPerUnit * target_.traits.compute_units;
-    const bool busy = chunks >= wanted * (taps_ > 3 ? 1 : 4);
-    if (sizes.evaluate(shape[axis_]) >= neighbours && (busy || target_.traits.variant)) return neighbours;
+    const int64_t wanted = target_.tuning.busy_threads() * (neighbours == 4 ? 8 : 1) / (taps_ > 3 ? 4 : 1);
+    if (takes(neighbours, sizes) && chunks >= wanted) return neighbours;
   }
   return 0;
+}
+
+bool WindowReduction::takes(int neighbours, ir::Evaluator& sizes) const {
+  return sizes.evaluate(target_.node().shape[axis_]) >= neighbours;
 }
 
 Variant WindowReduction::build(int neighbours) const {
@@ -118,8 +118,7 @@ Variant WindowReduction::build(int neighbours) const {
     body.finish();
   }
   const Size flops = ir::product(node.domain()) * (node.is<ir::Product>() ? 2 : 1);
-  return {{shader.finish(cat("reduce window ", neighbours, "x", width_), ceil_div(outer * blocks * chunks, kThreads),
-                         flops)}};
+  return {{shader.finish(ceil_div(outer * blocks * chunks, kThreads), flops)}};
 }
 
 }  // namespace ortvk::kernels

@@ -15,7 +15,8 @@ class WindowReduction {
   static std::optional<WindowReduction> find(const Target& target, const ir::Reduce& reduce, int64_t width);
 
   /// How many neighbours a thread should take, or 0 if so few threads would leave the device idle.
-  [[nodiscard]] int choose(ir::Evaluator& sizes) const;
+  [[nodiscard]] int neighbours_for(ir::Evaluator& sizes) const;
+  [[nodiscard]] bool takes(int neighbours, ir::Evaluator& sizes) const;
   [[nodiscard]] Variant build(int neighbours) const;
 
  private:

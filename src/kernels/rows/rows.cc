@@ -14,9 +14,6 @@ using ir::Size;
 
 namespace {
 
-/// Registers that a thread may spend on its share of a row.
-constexpr int64_t kMostKeptElements = 32;
-
 /// The largest part of the first stage's term that the result needs too, or else zero.
 Expr shared_element(const ir::Rows& rows, const Expr& result) {
   ir::HashSet in_result;
@@ -40,21 +37,32 @@ class RowsKernel final : public Kernel {
     width_ = inner < row_shape.size() ? width_dividing(row_shape[inner], natural_width(target)) : 1;
     count_ = ir::product(std::span(node_.shape).first(rows_.row_rank));
     chunks_ = ir::product(row_shape) / width_;
+    for (const int lanes : {1, 8, 32, 128, 512}) {
+      if (lanes <= target.capabilities.max_invocations && (lanes > 8 || is_short())) {
+        list({name_of(lanes), [=, this] { return build(lanes); }});
+      }
+    }
   }
 
-  /// The number of lanes.
-  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
-    const int64_t chunks = sizes.evaluate(chunks_);
-    if (chunks_.is_constant() && chunks <= 16) return chunks <= 2 ? 1 : 8;
+  [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
+    return only(name_of(lanes_for(sizes.evaluate(chunks_))));
+  }
+
+ private:
+  static std::string name_of(int lanes) { return "rows/" + std::to_string(lanes); }
+
+  [[nodiscard]] bool is_short() const { return chunks_.is_constant() && chunks_.offset() <= 16; }
+
+  [[nodiscard]] int lanes_for(int64_t chunks) const {
+    const gpu::Tuning& tuning = target_.tuning;
+    if (is_short()) return chunks <= 2 ? 1 : 8;
     // Few rows are quicker with a load for each thread. If their number varies, that is not worth a second pipeline.
-    const bool few_rows =
-        count_.is_constant() && chunks > 32 && count_.offset() <= int64_t{4} * target_.traits.compute_units;
-    if (chunks * width_ <= 32 * kMostKeptElements && !few_rows) return 32;
-    const int most = chunks * width_ <= 128 * kMostKeptElements ? 128 : 512;
-    return std::min(most, target_.traits.max_invocations >= 512 ? 512 : 128);
+    const bool few_rows = count_.is_constant() && chunks > 32 && count_.offset() * 128 <= tuning.busy_threads();
+    if (chunks * width_ <= 32 * tuning.row_registers && !few_rows) return 32;
+    return chunks * width_ <= 128 * tuning.row_registers || target_.capabilities.max_invocations < 512 ? 128 : 512;
   }
 
-  [[nodiscard]] Variant build(int lanes) const override {
+  [[nodiscard]] Variant build(int lanes) const {
     const int threads = std::max(lanes, 128);
     const Size rounds = ceil_div(chunks_, lanes);
     ShaderBuilder shader(target_, "rows.comp", threads);
@@ -71,7 +79,8 @@ class RowsKernel final : public Kernel {
     shader.define("WIDTH", width_);
     shader.define("ROWS", count_);
     shader.define("CHUNKS", chunks_);
-    shader.define("KEPT_CHUNKS", rounds.is_constant() && rounds.offset() * width_ <= kMostKeptElements ? rounds : 0);
+    shader.define("KEPT_CHUNKS",
+                  rounds.is_constant() && rounds.offset() * width_ <= target_.tuning.row_registers ? rounds : 0);
 
     write(shader, "load", [&](Body& body, const Lane& lane) {
       body.assign(cat("elements[", lane.number, "]"), instantiate(element_, lane.index));
@@ -86,10 +95,9 @@ class RowsKernel final : public Kernel {
       body.store(target_.value, ir::flatten(lane.index, node_.shape), at(body, lane, node_.result));
     });
     const Size flops = ir::product(node_.shape) * (2 * rows_.stages.size() + 2);
-    return {{shader.finish(cat("rows ", lanes, " lanes"), ceil_div(count_, threads / lanes), flops)}};
+    return {{shader.finish(ceil_div(count_, threads / lanes), flops)}};
   }
 
- private:
   /// One element of a chunk.
   struct Lane {
     int64_t number;
@@ -127,6 +135,6 @@ class RowsKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_rows(const Target& target) { return std::make_unique<RowsKernel>(target); }
+std::unique_ptr<Kernel> make_rows(const Target& target) { return kernel_for<RowsKernel, ir::Rows>(target); }
 
 }  // namespace ortvk::kernels

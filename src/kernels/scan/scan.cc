@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "ir/error.h"
 #include "ir/rewrite.h"
 #include "kernels/body.h"
@@ -16,12 +14,8 @@ using ir::Size;
 namespace {
 
 constexpr int64_t kRun = 4;
-/// Workgroups that keep one compute unit's memory requests in flight.
-constexpr int64_t kGroupsPerUnit = 4;
 /// Lines this short get one thread each.
 constexpr int64_t kShortLine = 32;
-/// Walking this many tiles takes about as long as a second dispatch.
-constexpr int64_t kFewTiles = 4;
 /// A longer walk is split even if the device is full, so that no workgroup runs for long.
 constexpr int64_t kManyTiles = 512;
 constexpr int64_t kMostParts = 1024;
@@ -38,26 +32,37 @@ class ScanKernel final : public Kernel {
         runs_(ceil_div(length_, kRun)),
         line_shape_(shape_),
         along_memory_(innermost(shape_) == scan_.axis),
-        threads_(workgroup_size(target.traits, 256)) {
+        threads_(workgroup_size(target.capabilities, 256)) {
     line_shape_[scan_.axis] = 1;
     lines_ = ir::product(line_shape_);
+    for (const int lanes : {1, 32, threads_}) {
+      list({name_of(lanes, false), [=, this] { return Variant{{dispatch(lanes, 1, Stage::kWhole)}}; }});
+      if (lanes > 1) list({name_of(lanes, true), [=, this] { return build_split(lanes); }});
+    }
   }
 
-  /// The number of lanes, negated if lines are also split among workgroups.
-  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
+  [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
+    const int64_t few_tiles = target_.tuning.few_scan_tiles;
     const int64_t lines = sizes.evaluate(lines_);
     const int64_t length = sizes.evaluate(length_);
     const auto is_underused = [&](int lanes) { return lines * lanes < wanted_groups() * threads_; };
-    if (length <= kShortLine || (!along_memory_ && !is_underused(1) && length <= kManyTiles * kRun)) return 1;
+    if (length <= kShortLine || (!along_memory_ && !is_underused(1) && length <= kManyTiles * kRun))
+      return only(name_of(1, false));
     // Where lines are neighbours in memory, a workgroup should keep a few of them side by side.
-    const int lanes = length > kFewTiles * kRun * 32 && (along_memory_ || lines < 4) ? threads_ : 32;
+    const int lanes = length > few_tiles * kRun * 32 && (along_memory_ || lines < 4) ? threads_ : 32;
     const int64_t tiles = length / (lanes * kRun);
-    return tiles > (is_underused(lanes) ? kFewTiles : kManyTiles) ? -lanes : lanes;
+    return only(name_of(lanes, tiles > (is_underused(lanes) ? few_tiles : kManyTiles)));
   }
 
-  [[nodiscard]] Variant build(int choice) const override {
-    const int lanes = std::abs(choice);
-    if (choice > 0) return {{dispatch(lanes, 1, Stage::kWhole)}};
+ private:
+  enum class Stage : uint8_t { kWhole, kSummaries, kParts };
+
+  static std::string name_of(int lanes, bool split) {
+    return "scan/" + std::to_string(lanes) + (split ? "/split" : "");
+  }
+
+  /// Among workgroups.
+  [[nodiscard]] Variant build_split(int lanes) const {
     const Size tiles = ceil_div(runs_, lanes);
     const Size wanted = max(ceil_div(Size(wanted_groups()), max(blocks(lanes), 1)), ceil_div(tiles, kManyTiles));
     const Size parts = max(min(min(wanted, tiles), kMostParts), 1);
@@ -65,10 +70,8 @@ class ScanKernel final : public Kernel {
             lines_ * parts * byte_size(type_, 2)};
   }
 
- private:
-  enum class Stage : uint8_t { kWhole, kSummaries, kParts };
-
-  [[nodiscard]] int64_t wanted_groups() const { return target_.traits.compute_units * kGroupsPerUnit; }
+  /// Twice the usual, as their threads wait for one another.
+  [[nodiscard]] int64_t wanted_groups() const { return 2 * target_.tuning.busy_threads() / threads_; }
   [[nodiscard]] Size blocks(int lanes) const { return ceil_div(lines_, threads_ / lanes); }
 
   [[nodiscard]] Dispatch dispatch(int lanes, const Size& parts, Stage stage) const {
@@ -101,8 +104,7 @@ class ScanKernel final : public Kernel {
     } else {
       write_store_totals(shader);
     }
-    return shader.finish(cat("scan ", lanes, " lanes", stage == Stage::kSummaries ? " summaries" : ""),
-                         blocks(lanes) * parts);
+    return shader.finish(blocks(lanes) * parts, 0, stage == Stage::kSummaries ? "summaries" : "");
   }
 
   /// The element that a line's scan reaches at `step`.
@@ -174,6 +176,6 @@ class ScanKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_scan(const Target& target) { return std::make_unique<ScanKernel>(target); }
+std::unique_ptr<Kernel> make_scan(const Target& target) { return kernel_for<ScanKernel, ir::Scan>(target); }
 
 }  // namespace ortvk::kernels

@@ -24,34 +24,38 @@ class ScatterKernel final : public Kernel {
         shape_(target.node().shape),
         scatter_(std::get<ir::Scatter>(target.node().op)),
         elements_(ir::product(shape_)),
-        updates_(ir::product(scatter_.extents)) {}
-
-  /// Whether each tile can go through all the updates at no more cost than its own elements have.
-  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
-    return !scatter_.exact && sizes.evaluate(updates_) <= kTile ? 1 : 0;
+        updates_(ir::product(scatter_.extents)) {
+    if (scatter_.exact) {
+      list({"scatter/exact", [this] { return Variant{{step(Step::kExact)}}; }});
+      return;
+    }
+    list({"scatter/tiles", [this] { return Variant{{tiles()}}; }});
+    list({"scatter/claims", [this] {
+            return Variant{{step(Step::kClear), step(Step::kClaim), step(Step::kStore)},
+                           elements_ * byte_size(DType::kI32, 1)};
+          }});
   }
 
-  [[nodiscard]] Variant build(int choice) const override {
-    if (scatter_.exact) return {{step(Step::kExact)}};
-    if (choice == 1) return {{tiles()}};
-    return {{step(Step::kClear), step(Step::kClaim), step(Step::kStore)}, elements_ * byte_size(DType::kI32, 1)};
+  /// Tiles, while each can go through all the updates at no more cost than its own elements have.
+  [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
+    return scatter_.exact || sizes.evaluate(updates_) <= kTile ? Kernel::bids(sizes) : only("scatter/claims");
   }
 
  private:
   enum class Step : uint8_t { kClear, kClaim, kStore, kExact };
 
   [[nodiscard]] Dispatch tiles() const {
-    ShaderBuilder shader(target_, "scatter_tiles.comp", std::min(2 * kThreads, target_.traits.max_invocations));
+    ShaderBuilder shader(target_, "scatter_tiles.comp", std::min(2 * kThreads, target_.capabilities.max_invocations));
     shader.define("TILE", kTile);
     shader.define("ELEMENTS", elements_);
     shader.define("UPDATES", updates_);
     write_target(shader);
     write_store(shader);
-    return shader.finish("scatter tiles", ceil_div(elements_, kTile));
+    return shader.finish(ceil_div(elements_, kTile));
   }
 
   [[nodiscard]] Dispatch step(Step step) const {
-    static constexpr std::array kNames{"clear", "claim", "store", "exact"};
+    static constexpr std::array kNames{"clear", "claim", "store", ""};
     const bool takes_updates = step == Step::kClaim || step == Step::kExact;
     const Size& items = takes_updates ? updates_ : elements_;
     ShaderBuilder shader(target_, "scatter_steps.comp", kThreads);
@@ -60,7 +64,7 @@ class ScatterKernel final : public Kernel {
     if (step != Step::kExact) shader.define("WORKSPACE", shader.buffer(kWorkspace, step != Step::kStore));
     if (takes_updates) write_target(shader);
     if (step == Step::kStore || step == Step::kExact) write_store(shader);
-    return shader.finish(cat("scatter ", kNames.at(static_cast<size_t>(step))), ceil_div(items, kThreads));
+    return shader.finish(ceil_div(items, kThreads), 0, kNames.at(static_cast<size_t>(step)));
   }
 
   void write_target(ShaderBuilder& shader) const {
@@ -88,6 +92,6 @@ class ScatterKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_scatter(const Target& target) { return std::make_unique<ScatterKernel>(target); }
+std::unique_ptr<Kernel> make_scatter(const Target& target) { return kernel_for<ScatterKernel, ir::Scatter>(target); }
 
 }  // namespace ortvk::kernels

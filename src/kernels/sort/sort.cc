@@ -16,8 +16,6 @@ namespace {
 
 constexpr int kBlockThreads = 512;
 constexpr int kMergeThreads = 128;
-/// A larger block saves a merge, but takes its one workgroup longer than that merge would.
-constexpr int kLargestBlock = 2048;
 /// The entries that one thread yields in a merge.
 constexpr int64_t kStep = 8;
 
@@ -30,24 +28,33 @@ class SortKernel final : public Kernel {
         rows_(ir::product(row_shape_)),
         ranks_(target.node().shape.back()),
         key_bytes_(bits(sort_.key.type()) / 8) {
-    const int fitting = std::min(target.traits.shared_bytes / (key_bytes_ + 4), kLargestBlock);
+    const int fitting = std::min(target.capabilities.shared_bytes / (key_bytes_ + 4), target.tuning.sort_block);
     largest_block_bits_ = std::countr_zero(std::bit_floor(static_cast<unsigned>(fitting)));
     blocks_ = ceil_div(sort_.candidates, 1 << largest_block_bits_);
     pitch_ = round_up(min(ranks_, 1 << largest_block_bits_), kStep);
+    // These differ in parameters, and share a few shaders.
+    for (int bits = 0; bits < 32; ++bits) {
+      list({name_of(bits), [=, this] { return build(bits); },
+            [=, this](ir::Evaluator& sizes) { return number_bits(sizes) == bits; }});
+    }
   }
 
-  /// The bits that a candidate's number takes. The answers differ in parameters, and share a few shaders.
-  [[nodiscard]] int choose(ir::Evaluator& sizes) const override {
+  [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override { return only(name_of(number_bits(sizes))); }
+
+ private:
+  static std::string name_of(int bits) { return "sort/" + std::to_string(int64_t{1} << bits); }
+
+  /// That the number of a row's element takes.
+  [[nodiscard]] int number_bits(ir::Evaluator& sizes) const {
     return static_cast<int>(std::bit_width(static_cast<uint64_t>(sizes.evaluate(sort_.candidates) - 1)));
   }
 
-  [[nodiscard]] Variant build(int choice) const override {
-    const int passes = choice - largest_block_bits_;
-    if (passes <= 0) return {{sort_blocks(choice, false)}};
+  [[nodiscard]] Variant build(int bits) const {
+    const int passes = bits - largest_block_bits_;
+    if (passes <= 0) return {{sort_blocks(bits, false)}};
     return {{sort_blocks(largest_block_bits_, true), merge(passes)}, rows_ * blocks_ * pitch_ * entry_bytes() * 2};
   }
 
- private:
   [[nodiscard]] int entry_bytes() const { return key_bytes_ * 2; }
 
   /// Defines a number that follows from the number of candidates, as a parameter if that can vary.
@@ -56,7 +63,7 @@ class SortKernel final : public Kernel {
   }
 
   [[nodiscard]] Dispatch sort_blocks(int block_bits, bool merges) const {
-    const int threads = std::min(kBlockThreads, target_.traits.max_invocations);
+    const int threads = std::min(kBlockThreads, target_.capabilities.max_invocations);
     const int rows_in_group = merges ? 1 : std::max(threads * 2 >> block_bits, 1);
     ShaderBuilder shader(target_, "sort_blocks.comp", threads);
     define_entries(shader, merges);
@@ -64,7 +71,7 @@ class SortKernel final : public Kernel {
     define_derived(shader, "BLOCK_BITS", block_bits);
     shader.define("ROWS_IN_GROUP", merges ? "1" : "max(THREADS * 2 >> BLOCK_BITS, 1)");
     if (!merges) write_store(shader);
-    return shader.finish("sort blocks", merges ? rows_ * blocks_ : ceil_div(rows_, rows_in_group));
+    return shader.finish(merges ? rows_ * blocks_ : ceil_div(rows_, rows_in_group));
   }
 
   [[nodiscard]] Dispatch merge(int passes) const {
@@ -75,7 +82,7 @@ class SortKernel final : public Kernel {
     define_derived(shader, "PASSES", passes);
     shader.repeat(passes);
     write_store(shader);
-    return shader.finish("sort merge", ceil_div(rows_ * blocks_ * (pitch_ / kStep), kMergeThreads));
+    return shader.finish(ceil_div(rows_ * blocks_ * (pitch_ / kStep), kMergeThreads), 0, "merge");
   }
 
   void define_entries(ShaderBuilder& shader, bool merges) const {
@@ -122,6 +129,6 @@ class SortKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_sort(const Target& target) { return std::make_unique<SortKernel>(target); }
+std::unique_ptr<Kernel> make_sort(const Target& target) { return kernel_for<SortKernel, ir::Sort>(target); }
 
 }  // namespace ortvk::kernels

@@ -15,10 +15,13 @@ class SuppressKernel final : public Kernel {
         suppress_(std::get<ir::Suppress>(target.node().op)),
         row_shape_(target.node().shape.begin(), target.node().shape.end() - 1),
         rows_(ir::product(row_shape_)),
-        length_(target.node().shape.back()) {}
+        length_(target.node().shape.back()) {
+    list({"suppress", [this] { return build(); }});
+  }
 
-  [[nodiscard]] Variant build(int /*choice*/) const override {
-    const int threads = workgroup_size(target_.traits, 256);
+ private:
+  [[nodiscard]] Variant build() const {
+    const int threads = workgroup_size(target_.capabilities, 256);
     const Size chunks = ceil_div(length_, threads);
     ShaderBuilder shader(target_, "suppress.comp", threads);
     shader.define("LENGTH", length_);
@@ -47,10 +50,9 @@ class SuppressKernel final : public Kernel {
     store.finish();
 
     const int chunk_bytes = (threads + threads / 32 + 1) * 4;
-    return {{shader.finish("suppress", rows_ * chunks)}, rows_ * chunks * chunk_bytes};
+    return {{shader.finish(rows_ * chunks)}, rows_ * chunks * chunk_bytes};
   }
 
- private:
   /// The element that a function's `row` and `place` name.
   [[nodiscard]] ir::Index element(Body& body) const {
     ir::Index index = ir::unflatten(body.index("row", rows_), row_shape_);
@@ -67,6 +69,6 @@ class SuppressKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_suppress(const Target& target) { return std::make_unique<SuppressKernel>(target); }
+std::unique_ptr<Kernel> make_suppress(const Target& target) { return kernel_for<SuppressKernel, ir::Suppress>(target); }
 
 }  // namespace ortvk::kernels

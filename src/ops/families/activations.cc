@@ -1,7 +1,7 @@
 // Activation functions.
 #include <limits>
 
-#include "ops/functions.h"
+#include "ops/math/functions.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {

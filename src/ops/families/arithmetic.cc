@@ -2,7 +2,7 @@
 #include <functional>
 #include <utility>
 
-#include "ops/float8.h"
+#include "ops/math/float8.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {

@@ -1,6 +1,6 @@
 // The standard's Attention, and TensorScatter, which updates its cache.
 
-#include "ops/attention.h"
+#include "ops/math/attention.h"
 
 #include <algorithm>
 #include <array>

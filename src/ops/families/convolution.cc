@@ -1,8 +1,8 @@
 // Convolutions.
 
-#include "ops/fused_activation.h"
-#include "ops/interpolation.h"
-#include "ops/linear_algebra.h"
+#include "ops/math/fused_activation.h"
+#include "ops/math/interpolation.h"
+#include "ops/math/linear_algebra.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {

@@ -1,6 +1,6 @@
 // Running sums and products.
 
-#include "ops/ordering.h"
+#include "ops/math/ordering.h"
 
 namespace ortvk::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Sampling at a grid of coordinates, which run from -1 to 1 and list the innermost axis first.
 
 #include "ir/trace.h"
-#include "ops/interpolation.h"
+#include "ops/math/interpolation.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {

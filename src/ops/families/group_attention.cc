@@ -1,8 +1,8 @@
 // GroupQueryAttention, the attention of language models, with its rotary embedding and its cache.
 
-#include "ops/attention.h"
+#include "ops/math/attention.h"
+#include "ops/math/statistics.h"
 #include "ops/operator.h"
-#include "ops/statistics.h"
 
 namespace ortvk::ops {
 namespace {

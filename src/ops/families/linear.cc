@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "ops/fused_activation.h"
-#include "ops/linear_algebra.h"
+#include "ops/math/fused_activation.h"
+#include "ops/math/linear_algebra.h"
+#include "ops/math/statistics.h"
 #include "ops/operator.h"
-#include "ops/statistics.h"
 
 namespace ortvk::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Comparisons, logic, operations on bits, and selection.
 
+#include "ops/math/phase.h"
 #include "ops/operator.h"
-#include "ops/phase.h"
 
 namespace ortvk::ops {
 namespace {

@@ -1,6 +1,6 @@
 // MultiHeadAttention, which takes a query, a key and a value that are projected already.
 
-#include "ops/encoder_attention.h"
+#include "ops/math/encoder_attention.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {

@@ -1,9 +1,9 @@
 // Normalisations and softmax. They are spelled as reductions and maps, which the passes join.
 
 #include "ir/graph.h"
-#include "ops/functions.h"
+#include "ops/math/functions.h"
+#include "ops/math/statistics.h"
 #include "ops/operator.h"
-#include "ops/statistics.h"
 
 namespace ortvk::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Pooling.
 
+#include "ops/math/window.h"
 #include "ops/operator.h"
-#include "ops/window.h"
 
 namespace ortvk::ops {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "ops/encoder_attention.h"
-#include "ops/linear_algebra.h"
+#include "ops/math/encoder_attention.h"
+#include "ops/math/linear_algebra.h"
+#include "ops/math/quantization.h"
 #include "ops/operator.h"
-#include "ops/quantization.h"
 
 namespace ortvk::ops {
 namespace {

@@ -1,10 +1,10 @@
 // Elementwise, pooling and joining operators whose inputs and output are quantised, each with one scale and zero point.
 #include <functional>
 
+#include "ops/math/quantization.h"
+#include "ops/math/statistics.h"
+#include "ops/math/window.h"
 #include "ops/operator.h"
-#include "ops/quantization.h"
-#include "ops/statistics.h"
-#include "ops/window.h"
 
 namespace ortvk::ops {
 namespace {

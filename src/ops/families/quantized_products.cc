@@ -1,8 +1,8 @@
 // Matrix products and convolutions of quantised integers. Their sums are exact, in int32.
 
-#include "ops/linear_algebra.h"
+#include "ops/math/linear_algebra.h"
+#include "ops/math/quantization.h"
 #include "ops/operator.h"
-#include "ops/quantization.h"
 
 namespace ortvk::ops {
 namespace {

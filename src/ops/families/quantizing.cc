@@ -1,8 +1,8 @@
 // Operators that go between floats and quantised integers.
 
-#include "ops/float8.h"
+#include "ops/math/float8.h"
+#include "ops/math/quantization.h"
 #include "ops/operator.h"
-#include "ops/quantization.h"
 
 namespace ortvk::ops {
 namespace {

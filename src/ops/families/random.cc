@@ -4,9 +4,9 @@
 #include <numbers>
 #include <random>
 
+#include "ops/math/ordering.h"
+#include "ops/math/statistics.h"
 #include "ops/operator.h"
-#include "ops/ordering.h"
-#include "ops/statistics.h"
 
 namespace ortvk::ops {
 namespace {

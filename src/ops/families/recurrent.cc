@@ -1,10 +1,10 @@
 // Recurrent layers.
 #include <array>
 
-#include "ops/linear_algebra.h"
+#include "ops/math/linear_algebra.h"
+#include "ops/math/quantization.h"
+#include "ops/math/recurrent_layer.h"
 #include "ops/operator.h"
-#include "ops/quantization.h"
-#include "ops/recurrent_layer.h"
 
 namespace ortvk::ops {
 namespace {

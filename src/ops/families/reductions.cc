@@ -1,9 +1,9 @@
 // Reductions over chosen axes.
 
-#include "ops/extremes.h"
-#include "ops/functions.h"
+#include "ops/math/extremes.h"
+#include "ops/math/functions.h"
+#include "ops/math/statistics.h"
 #include "ops/operator.h"
-#include "ops/statistics.h"
 
 namespace ortvk::ops {
 namespace {

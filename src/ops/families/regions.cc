@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/interpolation.h"
+#include "ops/math/interpolation.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/trace.h"
+#include "ops/math/resampling.h"
 #include "ops/operator.h"
-#include "ops/resampling.h"
 
 namespace ortvk::ops {
 namespace {

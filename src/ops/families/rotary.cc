@@ -1,6 +1,6 @@
 // Rotary position embedding, in the standard's form and in ONNX Runtime's.
 
-#include "ops/attention.h"
+#include "ops/math/attention.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {

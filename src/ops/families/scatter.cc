@@ -2,7 +2,7 @@
 //
 // Each element of the result finds the last update that names it, so no two threads ever write to one place.
 
-#include "ops/ordering.h"
+#include "ops/math/ordering.h"
 
 namespace ortvk::ops {
 namespace {

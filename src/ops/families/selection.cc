@@ -1,7 +1,7 @@
 // Operators that pick some of their input, so that the size of their result depends on its elements.
 #include <array>
 
-#include "ops/ordering.h"
+#include "ops/math/ordering.h"
 
 namespace ortvk::ops {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "ir/trace.h"
-#include "ops/fourier.h"
+#include "ops/math/fourier.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {

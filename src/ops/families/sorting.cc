@@ -1,6 +1,6 @@
 // Operators that put elements in order.
 
-#include "ops/ordering.h"
+#include "ops/math/ordering.h"
 
 namespace ortvk::ops {
 namespace {

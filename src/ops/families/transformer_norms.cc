@@ -1,7 +1,7 @@
 // Layer norms that ONNX Runtime's optimisers join with the residual sum or the embeddings before them.
 
+#include "ops/math/statistics.h"
 #include "ops/operator.h"
-#include "ops/statistics.h"
 
 namespace ortvk::ops {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/math/window.h"
 #include "ops/operator.h"
-#include "ops/window.h"
 
 namespace ortvk::ops {
 namespace {

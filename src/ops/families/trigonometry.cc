@@ -1,7 +1,7 @@
 // The circular and hyperbolic functions and their inverses, in forms that neither cancel nor overflow early.
 #include <numbers>
 
-#include "ops/functions.h"
+#include "ops/math/functions.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {

@@ -1,4 +1,4 @@
-#include "gpu/adapter.h"
+#include "gpu/adapter/adapter.h"
 
 #include <gmock/gmock.h>
 

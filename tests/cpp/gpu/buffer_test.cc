@@ -1,4 +1,4 @@
-#include "gpu/buffer.h"
+#include "gpu/memory/buffer.h"
 
 #include <algorithm>
 #include <cstring>
@@ -61,7 +61,7 @@ TEST(Buffers, EmptyBlocksGoBackToTheDriver) {
 
 TEST(Buffers, ImpossibleSizeNamesTheLimit) {
   Device device(first_adapter());
-  EXPECT_THAT([&] { device.allocate(INT64_MAX); }, fails_with(cat(device.traits().max_allocation)));
+  EXPECT_THAT([&] { device.allocate(INT64_MAX); }, fails_with(cat(device.traits().capabilities.max_allocation)));
   EXPECT_THAT([&] { device.allocate(-1); }, fails_with("-1 bytes"));
 }
 

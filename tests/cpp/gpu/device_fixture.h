@@ -22,7 +22,7 @@ inline Adapter first_adapter() { return Device::open(0)->adapter(); }
 /// A device whose uploads all go through staging memory, as on a GPU with a small host-visible window.
 inline Adapter staged_adapter() {
   Adapter adapter = first_adapter();
-  adapter.traits.mappable_memory = adapter.traits.unified_memory = false;
+  adapter.traits.capabilities.mappable_memory = adapter.traits.capabilities.unified_memory = false;
   return adapter;
 }
 

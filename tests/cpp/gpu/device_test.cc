@@ -5,7 +5,7 @@
 
 #include "device_fixture.h"
 #include "gpu/context.h"
-#include "gpu/device_memory.h"
+#include "gpu/memory/device_memory.h"
 
 namespace ortvk::gpu {
 namespace {
@@ -110,7 +110,7 @@ TEST_F(DevicesDeathTest, HungDeviceEndsTheWait) {
   // In a process of its own, as an abandoned device is leaked.
   const auto hang = [] {
     Adapter adapter = first_adapter();
-    adapter.traits.timeout_seconds = 0;
+    adapter.traits.tuning.timeout_seconds = 0;
     Device device(adapter);
     const Failing fault(device.context().api.vkQueueSubmit, VK_SUCCESS);
     const auto wait = [&] { downloaded(device, whole(device.allocate(4))); };

@@ -1,4 +1,4 @@
-#include "gpu/host_copy.h"
+#include "gpu/memory/host_copy.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "gpu/pipeline.h"
+#include "gpu/shaders/pipeline.h"
 
 #include <bit>
 #include <chrono>
@@ -6,9 +6,9 @@
 
 #include "device_fixture.h"
 #include "gpu/context.h"
-#include "gpu/disk_cache.h"
 #include "gpu/os.h"
-#include "gpu/pipeline_cache.h"
+#include "gpu/shaders/disk_cache.h"
+#include "gpu/shaders/pipeline_cache.h"
 
 namespace ortvk::gpu {
 namespace {
@@ -49,7 +49,7 @@ TEST(Pipelines, CompileErrorShowsTheLine) {
 
 TEST(Pipelines, RunAtTheRequiredSubgroupSize) {
   Device device(first_adapter());
-  const int size = device.traits().subgroup_size;
+  const int size = device.traits().capabilities.subgroup_size;
   if (size == 0) GTEST_SKIP() << "The device has no fixed subgroup size.";
   ShaderSource source{"count", R"(#version 460
 #extension GL_EXT_buffer_reference : require
@@ -70,11 +70,11 @@ void main() {
 TEST(Pipelines, MultiplyMatricesOfTheAdvertisedShape) {
   Device device(first_adapter());
   const Traits& traits = device.traits();
-  if (!traits.matrix) GTEST_SKIP() << "The device has no cooperative matrices.";
-  const auto [m, n, k] = *traits.matrix;
+  if (!traits.capabilities.matrix) GTEST_SKIP() << "The device has no cooperative matrices.";
+  const auto [m, n, k] = *traits.capabilities.matrix;
   const ShaderSource source{"product",
                             cat("#version 460\n#define M ", m, "\n#define N ", n, "\n#define K ", k, "\n#define LANES ",
-                                traits.subgroup_size, R"(
+                                traits.capabilities.subgroup_size, R"(
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_KHR_cooperative_matrix : require
@@ -90,7 +90,7 @@ void main() {
                              coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>(1.0)),
                result.at, 0, N, gl_CooperativeMatrixLayoutRowMajor);
 })"),
-                            traits.subgroup_size};
+                            traits.capabilities.subgroup_size};
   EXPECT_THAT(run_shader(device, source, Words(static_cast<size_t>(m * n))),
               Each(std::bit_cast<uint32_t>(static_cast<float>(6 * k + 1))));
 }

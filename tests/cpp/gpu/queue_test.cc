@@ -1,4 +1,4 @@
-#include "gpu/queue.h"
+#include "gpu/queue/queue.h"
 
 #include <algorithm>
 #include <cstring>

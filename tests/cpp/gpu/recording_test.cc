@@ -1,4 +1,4 @@
-#include "gpu/recording.h"
+#include "gpu/queue/recording.h"
 
 #include "device_fixture.h"
 
@@ -10,7 +10,7 @@ using testing::ElementsAre;
 
 TEST(Recordings, LongWorkIsCutIntoSubmissionsAndTimed) {
   Adapter adapter = first_adapter();
-  adapter.traits.flops_per_submission = 100;
+  adapter.traits.tuning.flops_per_submission = 100;
   Device device(adapter);
   const Slice slice = uploaded(device, Words(1 << 16, 0));
   std::vector commands(7, command_on(device, scale_shader(2), slice));

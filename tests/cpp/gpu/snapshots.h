@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "gpu/snapshot.h"
+#include "gpu/adapter/snapshot.h"
 
 namespace ortvk::gpu::snapshots {
 

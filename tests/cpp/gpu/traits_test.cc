@@ -1,4 +1,4 @@
-#include "gpu/traits.h"
+#include "gpu/adapter/traits.h"
 
 #include <gtest/gtest.h>
 
@@ -11,83 +11,86 @@ using namespace snapshots;
 
 TEST(Traits, NvidiaGetsBothMatrixTiers) {
   const Traits traits = traits_of(h100());
-  EXPECT_EQ(traits.subgroup_size, 32);
-  EXPECT_EQ(traits.matrix, (MatrixShape{16, 16, 16}));
-  EXPECT_EQ(traits.matrix_order, MatrixOrder::kQuads);
-  EXPECT_TRUE(traits.matrix_attention && traits.mappable_memory);
-  EXPECT_FALSE(traits.unified_memory);
-  EXPECT_EQ(traits.compute_units, 132);
-  EXPECT_EQ(traits.fusion, Fusion::kAll);
+  EXPECT_EQ(traits.capabilities.subgroup_size, 32);
+  EXPECT_EQ(traits.capabilities.matrix, (MatrixShape{16, 16, 16}));
+  EXPECT_EQ(traits.capabilities.matrix_order, MatrixOrder::kQuads);
+  EXPECT_TRUE(traits.capabilities.matrix_attention && traits.capabilities.mappable_memory);
+  EXPECT_FALSE(traits.capabilities.unified_memory);
+  EXPECT_EQ(traits.tuning.compute_units, 132);
+  EXPECT_EQ(traits.tuning.fusion, Fusion::kAll);
 }
 
 TEST(Traits, TuringKeepsMatricesButNotForAttention) {
   Snapshot turing = h100();
   turing.warps_per_unit = 32;
-  EXPECT_TRUE(traits_of(turing).matrix);
-  EXPECT_FALSE(traits_of(turing).matrix_attention);
+  EXPECT_TRUE(traits_of(turing).capabilities.matrix);
+  EXPECT_FALSE(traits_of(turing).capabilities.matrix_attention);
 }
 
 TEST(Traits, AmdsOwnDriversAreTrustedFromRdna3) {
   for (const Driver driver : {Driver::kAmdProprietary, Driver::kAmdOpenSource}) {
-    EXPECT_FALSE(traits_of(radeon(driver, false)).matrix);
-    EXPECT_FALSE(traits_of(radeon(driver, false)).subgroup_float16);
-    EXPECT_TRUE(traits_of(radeon(driver, true)).matrix);
+    EXPECT_FALSE(traits_of(radeon(driver, false)).capabilities.matrix);
+    EXPECT_FALSE(traits_of(radeon(driver, false)).capabilities.subgroup_float16);
+    EXPECT_TRUE(traits_of(radeon(driver, true)).capabilities.matrix);
   }
-  EXPECT_TRUE(traits_of(radeon(Driver::kRadv, false)).matrix);
+  EXPECT_TRUE(traits_of(radeon(Driver::kRadv, false)).capabilities.matrix);
 }
 
-TEST(Traits, SmallWindowIsNotMappableMemory) { EXPECT_FALSE(traits_of(radeon(Driver::kRadv, true)).mappable_memory); }
+TEST(Traits, SmallWindowIsNotMappableMemory) {
+  EXPECT_FALSE(traits_of(radeon(Driver::kRadv, true)).capabilities.mappable_memory);
+}
 
 TEST(Traits, IntelMatricesAreTrustedFromXe2) {
-  EXPECT_FALSE(traits_of(intel(DeviceType::kDiscrete, 8)).matrix);
-  EXPECT_EQ(traits_of(intel(DeviceType::kDiscrete, 16)).matrix, (MatrixShape{8, 16, 16}));
-  EXPECT_EQ(traits_of(intel(DeviceType::kDiscrete, 8)).subgroup_size, 16);
+  EXPECT_FALSE(traits_of(intel(DeviceType::kDiscrete, 8)).capabilities.matrix);
+  EXPECT_EQ(traits_of(intel(DeviceType::kDiscrete, 16)).capabilities.matrix, (MatrixShape{8, 16, 16}));
+  EXPECT_EQ(traits_of(intel(DeviceType::kDiscrete, 8)).capabilities.subgroup_size, 16);
 }
 
 TEST(Traits, AdrenoHasWideSubgroupsAndNoMatrices) {
   Snapshot adreno = with_subgroups(plain("Adreno", kVendorQualcomm, DeviceType::kIntegrated, kGiB), 64, 128);
   adreno.matrices = {{64, 64, 16}};
-  EXPECT_EQ(traits_of(adreno).subgroup_size, 64);
-  EXPECT_FALSE(traits_of(adreno).matrix);
+  EXPECT_EQ(traits_of(adreno).capabilities.subgroup_size, 64);
+  EXPECT_FALSE(traits_of(adreno).capabilities.matrix);
 }
 
 TEST(Traits, MacsHaveSubgroupsUnlessTheGpuIsAmds) {
   Snapshot mac = apple();
-  EXPECT_EQ(traits_of(mac).subgroup_size, 32);
-  EXPECT_TRUE(traits_of(mac).unified_memory);
+  EXPECT_EQ(traits_of(mac).capabilities.subgroup_size, 32);
+  EXPECT_TRUE(traits_of(mac).capabilities.unified_memory);
   mac.vendor_id = kVendorAmd;
-  EXPECT_EQ(traits_of(mac).subgroup_size, 0);
+  EXPECT_EQ(traits_of(mac).capabilities.subgroup_size, 0);
 }
 
 TEST(Traits, SubgroupSizeThatCannotBeFixedIsNotUsed) {
   Snapshot s = radeon(Driver::kRadv, true);
   s.subgroup_size_control = false;
-  EXPECT_EQ(traits_of(s).subgroup_size, 0);
-  EXPECT_FALSE(traits_of(s).matrix);
+  EXPECT_EQ(traits_of(s).capabilities.subgroup_size, 0);
+  EXPECT_FALSE(traits_of(s).capabilities.matrix);
 }
 
 TEST(Traits, WorkgroupsHoldNoMoreSubgroupsThanAllowed) {
   Snapshot s = intel(DeviceType::kIntegrated, 8);
   s.max_subgroups = 32;
-  EXPECT_EQ(traits_of(s).max_invocations, 512);
+  EXPECT_EQ(traits_of(s).capabilities.max_invocations, 512);
 }
 
-TEST(Traits, ComputeOnlyDeviceFusesLittle) { EXPECT_EQ(traits_of(accelerator()).fusion, Fusion::kBasic); }
+TEST(Traits, ComputeOnlyDeviceFusesLittle) { EXPECT_EQ(traits_of(accelerator()).tuning.fusion, Fusion::kBasic); }
 
 TEST(Traits, IntegratedGpusSubmitFarLessAtOnce) {
-  EXPECT_LT(100 * traits_of(intel(DeviceType::kIntegrated, 8)).flops_per_submission,
-            traits_of(h100()).flops_per_submission);
+  EXPECT_LT(100 * traits_of(intel(DeviceType::kIntegrated, 8)).tuning.flops_per_submission,
+            traits_of(h100()).tuning.flops_per_submission);
 }
 
 TEST(Traits, EveryMaskTakesSomethingAway) {
-  EXPECT_EQ(mask_names().size(), 10U);
+  EXPECT_EQ(mask_names().size(), 12U);
   for (const std::string_view name : mask_names()) {
     Traits traits = traits_of(h100());
     EXPECT_TRUE(mask(traits, name));
     EXPECT_NE(traits, traits_of(h100())) << name;
     const bool loses_matrices = name == "no_matrices" || name == "no_subgroups" || name == "no_float16";
-    EXPECT_EQ(traits.matrix.has_value(), !loses_matrices) << name;
-    EXPECT_EQ(traits.matrix_order == MatrixOrder::kUnknown, loses_matrices || name == "no_matrix_order") << name;
+    EXPECT_EQ(traits.capabilities.matrix.has_value(), !loses_matrices) << name;
+    EXPECT_EQ(traits.capabilities.matrix_order == MatrixOrder::kUnknown, loses_matrices || name == "no_matrix_order")
+        << name;
   }
 }
 
@@ -100,9 +103,9 @@ TEST(Traits, UnknownMaskChangesNothing) {
 TEST(Traits, MinimumLimitsAreVulkansGuarantees) {
   Traits traits = traits_of(h100());
   mask(traits, "minimum_limits");
-  EXPECT_EQ(traits.max_invocations, 128);
-  EXPECT_EQ(traits.shared_bytes, 16384);
-  EXPECT_EQ(traits.max_allocation, kGiB);
+  EXPECT_EQ(traits.capabilities.max_invocations, 128);
+  EXPECT_EQ(traits.capabilities.shared_bytes, 16384);
+  EXPECT_EQ(traits.capabilities.max_allocation, kGiB);
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ TEST(MatrixOrder, OnlyTheExactOrderIsAccepted) {
 
 TEST(MatrixOrder, TheProbeFindsEachElementOnce) {
   const auto device = gpu::Device::open(0);
-  const gpu::MatrixShape shape = device->traits().matrix.value_or(gpu::MatrixShape{});
+  const gpu::MatrixShape shape = device->traits().capabilities.matrix.value_or(gpu::MatrixShape{});
   if (shape.m == 0 || shape.m != shape.n || shape.m != shape.k) GTEST_SKIP() << "the device has no square matrices";
   const std::vector<int> elements = probe_matrix_order(*device, {});
   if (elements.front() == -1) GTEST_SKIP() << "several threads hold each element";

@@ -1,33 +1,42 @@
-#include "kernels/product/tiling.h"
+#include "kernels/gemm/tiling.h"
 
 #include <gtest/gtest.h>
+
+#include <algorithm>
 
 #include "kernels/indexing.h"
 
 namespace ortvk::kernels {
 namespace {
 
-gpu::Traits large_gpu() {
+constexpr gpu::Tuning kLarge{.compute_units = 128};
+
+gpu::Capabilities large_gpu(gpu::MatrixOrder order = gpu::MatrixOrder::kUnknown) {
   return {.subgroup_size = 32,
           .max_invocations = 1024,
           .shared_bytes = 48 << 10,
-          .compute_units = 128,
-          .matrix = gpu::MatrixShape{16, 16, 16}};
+          .matrix = gpu::MatrixShape{16, 16, 16},
+          .matrix_order = order};
+}
+
+TileChoice cheapest(const std::vector<Tile>& tiles, const ProductSizes& sizes, const gpu::Tuning& tuning = kLarge) {
+  return std::ranges::min(tile_choices(tiles, sizes, tuning), {},
+                          [&](const TileChoice& choice) { return price(choice.cost, tuning); });
 }
 
 int area_for(const ProductSizes& sizes) {
   const std::vector<Tile> tiles = matrix_tiles(large_gpu(), true);
-  const Tile& tile = tiles[choose_tile(tiles, sizes, large_gpu()).tile];
+  const Tile& tile = tiles[cheapest(tiles, sizes).tile];
   return tile.rows * tile.columns;
 }
 
 TEST(Tiling, TheGuaranteedLimitsLeaveAPortableTileForEveryType) {
   for (const int64_t bytes : {4, 8}) {
-    const std::vector<Tile> tiles = portable_tiles(gpu::Traits(), bytes);
+    const std::vector<Tile> tiles = portable_tiles(gpu::Capabilities(), bytes);
     ASSERT_FALSE(tiles.empty());
     for (const Tile& tile : tiles) EXPECT_LE(tile.threads, 128);
   }
-  EXPECT_TRUE(matrix_tiles(gpu::Traits(), true).empty());
+  EXPECT_TRUE(matrix_tiles(gpu::Capabilities(), true).empty());
 }
 
 TEST(Tiling, WorkgroupsStayPowersOfTwoUnderAnyLimit) {
@@ -42,38 +51,42 @@ TEST(Tiling, TilesGrowWithTheProblem) {
 
 TEST(Tiling, OnlyALongSumWithFewOutputsIsSplit) {
   const std::vector<Tile> tiles = matrix_tiles(large_gpu(), true);
-  EXPECT_TRUE(choose_tile(tiles, {1, 40, 256, 16384}, large_gpu()).split);
-  EXPECT_FALSE(choose_tile(tiles, {1, 40, 256, 128}, large_gpu()).split);
-  EXPECT_FALSE(choose_tile(tiles, {1, 8192, 8192, 16384}, large_gpu()).split);
+  EXPECT_TRUE(cheapest(tiles, {1, 40, 256, 16384}).split);
+  EXPECT_FALSE(cheapest(tiles, {1, 40, 256, 128}).split);
+  EXPECT_FALSE(cheapest(tiles, {1, 8192, 8192, 16384}).split);
+}
+
+TEST(Tiling, TheTuningAloneChangesTheChoice) {
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), true);
+  gpu::Tuning tuning = kLarge;
+  tuning.merge_us = 1e6;
+  EXPECT_FALSE(cheapest(tiles, {1, 40, 256, 16384}, tuning).split);
 }
 
 TEST(Tiling, DirectTilesNeedAKnownOrderAndOperandsAlongTheDepth) {
-  const auto is_direct = [](const gpu::Traits& traits, bool along_depth) {
-    const std::vector<Tile> tiles = matrix_tiles(traits, along_depth);
-    return tiles[choose_tile(tiles, {1, 4096, 1024, 1024}, traits).tile].direct;
+  const auto is_direct = [](const gpu::Capabilities& device, bool along_depth) {
+    const std::vector<Tile> tiles = matrix_tiles(device, along_depth);
+    return tiles[cheapest(tiles, {1, 4096, 1024, 1024}).tile].is_direct();
   };
-  gpu::Traits traits = large_gpu();
-  EXPECT_FALSE(is_direct(traits, true));
-  traits.matrix_order = gpu::MatrixOrder::kQuads;
-  EXPECT_TRUE(is_direct(traits, true));
-  EXPECT_FALSE(is_direct(traits, false));
+  EXPECT_FALSE(is_direct(large_gpu(), true));
+  EXPECT_TRUE(is_direct(large_gpu(gpu::MatrixOrder::kQuads), true));
+  EXPECT_FALSE(is_direct(large_gpu(gpu::MatrixOrder::kQuads), false));
 }
 
 TEST(Tiling, VaryingSizesUseAtMostThreeTiles) {
-  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu(), true), {1, 1 << 17, 1536, 384}, large_gpu());
+  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu(), true), {1, 1 << 17, 1536, 384}, kLarge);
   ASSERT_EQ(few.size(), 3U);
   EXPECT_GT(few.front().rows, few.back().rows);
 }
 
 TEST(Tiling, ADeepSumOfVaryingSizeIsSplitAmongLargeTiles) {
-  gpu::Traits traits = large_gpu();
-  traits.matrix_order = gpu::MatrixOrder::kQuads;
-  const std::vector<Tile> few = few_tiles(matrix_tiles(traits, true), {1, 1 << 17, 1280, 11520}, traits);
+  const std::vector<Tile> few =
+      few_tiles(matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), true), {1, 1 << 17, 1280, 11520}, kLarge);
   ASSERT_EQ(few.size(), 2U);
-  const TileChoice middling = choose_tile(few, {1, 512, 1280, 11520}, traits);
+  const TileChoice middling = cheapest(few, {1, 512, 1280, 11520});
   EXPECT_EQ(middling.tile, 0U);
   EXPECT_TRUE(middling.split);
-  EXPECT_FALSE(choose_tile(few, {1, 1 << 15, 1280, 11520}, traits).split);
+  EXPECT_FALSE(cheapest(few, {1, 1 << 15, 1280, 11520}).split);
 }
 
 }  // namespace

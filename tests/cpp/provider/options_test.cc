@@ -18,7 +18,6 @@ std::vector<gpu::Adapter> machine(std::initializer_list<gpu::DeviceType> types) 
     gpu::Adapter& adapter = adapters.emplace_back();
     adapter.id = static_cast<int>(adapters.size()) - 1;
     adapter.type = type;
-    adapter.traits.matrix = gpu::MatrixShape{16, 16, 16};
   }
   return adapters;
 }
@@ -42,7 +41,7 @@ std::string error_of(const Entries& options, const std::vector<gpu::Adapter>& ad
 
 TEST(Options, DefaultsAreTheDevices) {
   const auto options = parse({}, {{"ep.otherprovider.precision", "fp16"}, {"ep.dml.enable_graph_serialization", "1"}});
-  EXPECT_EQ(options.traits, machine({kDiscrete})[0].traits);
+  EXPECT_TRUE(options.masks.empty() && !options.fusion);
   EXPECT_FALSE(options.half_precision || options.spin || options.memory_limit);
   EXPECT_TRUE(options.keep_scratch && options.report_path.empty());
 }
@@ -55,7 +54,8 @@ TEST(Options, CaseAndSpacesAreForgiven) {
                               {"report_path", " My Report.json"},
                               {"debug", "Poison, drop_barrier = 2,"}});
   EXPECT_TRUE(options.half_precision && options.debug.poison && options.cache_dir.empty());
-  EXPECT_FALSE(options.traits.matrix || options.debug.check_barriers);
+  EXPECT_EQ(options.masks, std::vector<std::string>{"no_matrices"});
+  EXPECT_FALSE(options.debug.check_barriers);
   EXPECT_EQ(options.memory_limit, 5'000'000'000);
   EXPECT_EQ(options.report_path, std::filesystem::current_path() / "My Report.json");
   EXPECT_EQ(options.debug.drop_barrier, 2);
@@ -64,15 +64,14 @@ TEST(Options, CaseAndSpacesAreForgiven) {
 TEST(Options, DirectMlKeys) {
   const auto options = parse({{"ep.dml.enable_cpu_sync_spinning", "1"}},
                              {{"ep.dml.disable_graph_fusion", "1"}, {"ep.dml.disable_memory_arena", "true"}});
-  EXPECT_EQ(options.traits.fusion, gpu::Fusion::kNone);
+  EXPECT_EQ(options.fusion, gpu::Fusion::kNone);
   EXPECT_TRUE(options.spin);
   EXPECT_FALSE(options.keep_scratch);
 }
 
 TEST(Options, FusionOverridesWhatImpliesIt) {
-  EXPECT_EQ(parse({{"debug", "compute_only"}}).traits.fusion, gpu::Fusion::kBasic);
   const auto options = parse({{"debug", "compute_only"}, {"fusion", "all"}}, {{"ep.dml.disable_graph_fusion", "1"}});
-  EXPECT_EQ(options.traits.fusion, gpu::Fusion::kAll);
+  EXPECT_EQ(options.fusion, gpu::Fusion::kAll);
 }
 
 TEST(Options, WholeNumbersMayBeSpeltAsReals) {

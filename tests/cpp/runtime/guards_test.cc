@@ -1,4 +1,4 @@
-#include "runtime/guards.h"
+#include "runtime/run/guards.h"
 
 #include "../gpu/device_fixture.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/placement.h"
+#include "runtime/planning/placement.h"
 
 #include <gtest/gtest.h>
 

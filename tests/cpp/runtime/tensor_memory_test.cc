@@ -1,4 +1,4 @@
-#include "runtime/tensor_memory.h"
+#include "runtime/memory/tensor_memory.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 
 #include "gpu/device.h"
 #include "ir/error.h"
-#include "runtime/run_scope.h"
+#include "runtime/run/run_scope.h"
 
 namespace ortvk::runtime {
 namespace {

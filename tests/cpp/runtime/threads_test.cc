@@ -6,8 +6,8 @@
 
 #include "ir/error.h"
 #include "runtime/executable.h"
-#include "runtime/run_scope.h"
-#include "runtime/tensor_memory.h"
+#include "runtime/memory/tensor_memory.h"
+#include "runtime/run/run_scope.h"
 
 namespace ortvk::runtime {
 namespace {
@@ -45,7 +45,7 @@ class Session {
   Session(int64_t seed, std::optional<int64_t> limit)
       : weight_(pattern(kWidth * kWidth, seed)),
         memory_(std::make_shared<SessionMemory>(gpu::Device::open(0), limit)),
-        executable_(memory_, {.traits = memory_->device()->traits()}, model(weight_),
+        executable_(memory_, memory_->device()->traits(), {}, model(weight_),
                     std::make_shared<Report>("", memory_->device(), 0)) {}
 
   /// Picks the first row and another. `x` comes from the device's allocator, and the results go to the host.

@@ -11,6 +11,6 @@ def attention_tier(pytestconfig):
     if not device().matrices:
         return "portable"
     if device().type == "software" and not weakened:
-        return "khr"
+        return "staged"
     graph = Graph({name: normal((1, 2, 70, 32), np.float16) for name in "qkv"}, opset=23)
-    return "khr" if "khr" in graph.assert_matches_cpu(graph.op("Attention", *"qkv")).kernels()[0] else "portable"
+    return graph.assert_matches_cpu(graph.op("Attention", *"qkv")).kernels()[0].split("/")[0].split(".")[1]

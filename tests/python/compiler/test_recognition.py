@@ -10,7 +10,7 @@ TIERS = {"float32": (np.float32, {}), "float16": (np.float16, {}), "float16 with
 
 
 def tiers(session):
-    return [kernel.split()[0] for kernel in session.kernels()]
+    return [kernel.split("/")[0] for kernel in session.kernels()]
 
 
 def layer_norm(g, x, width):
@@ -100,7 +100,7 @@ def test_channels_stay_last_between_convolutions():
     block = convolve(g.op("Clip", convolve(stem, 1, 16, group=16), 0.0, 6.0), 16, 16)
     pooled = g.op("GlobalAveragePool", g.op("Relu", g.op("Add", block, stem)))
     session = g.assert_matches_cpu(g.op("Flatten", pooled), options=FUSED)
-    work = [dispatch for dispatch in session.dispatches() if dispatch["kernel"] != "reduce parts"]
+    work = [dispatch for dispatch in session.dispatches() if not dispatch["kernel"].endswith(" merge")]
     assert [dispatch["ops"][0] for dispatch in work] == ["Conv", "MaxPool", "Conv", "Conv", "GlobalAveragePool"]
 
 
@@ -113,7 +113,7 @@ def test_exported_group_norm_stays_channels_last():
     g = Graph({"x": normal((2, 8, 5, 6))}, {"x": normal((3, 8, 7, 4))})
     y = g.op("Relu", exported_group_norm(g, g.op("Conv", "x", normal((24, 8, 1, 1))), 4))
     session = g.assert_matches_cpu(g.op("Conv", y, normal((8, 24, 3, 3), scale=0.1), pads=[1] * 4), options=FUSED)
-    assert session.families()[:5] == ["product", "reduce", "reduce", "map", "product"]
+    assert session.families()[:5] == ["gemm", "reduce", "reduce", "map", "gemm"]
     assert session.counts()["compiles"] == 1
 
 

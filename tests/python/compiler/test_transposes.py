@@ -11,7 +11,7 @@ def test_blocks_of_every_shape(dtype):
     shapes = [(2, 16, 64), (1, 7, 24), (3, 8, 6), (2, 5, 3)]
     g = Graph({f"x{i}": integers(shape, 0, 200, dtype) for i, shape in enumerate(shapes)})
     session = g.assert_matches_cpu(*(g.op("Transpose", name, perm=[0, 2, 1]) for name in g.feeds[0]), rtol=0, atol=0)
-    assert sum(not dispatch["kernel"].startswith("map x") for dispatch in session.dispatches()) == 3
+    assert sum(not dispatch["kernel"].startswith("map/") for dispatch in session.dispatches()) == 3
 
 
 def test_blocks_with_a_free_extent():

@@ -68,7 +68,7 @@ def test_a_token_costs_one_submission_and_nothing_else():
     assert session.counts() == before | {"runs": before["runs"] + 3, "submissions": before["submissions"] + 3}
 
     dispatches = session.dispatches()
-    appends = [dispatch for dispatch in dispatches if dispatch["kernel"] == "map append in place"]
+    appends = [dispatch for dispatch in dispatches if dispatch["kernel"] == "append/in-place"]
     assert len(appends) == 2 * decoder.layers
     # Four products, the attention and its merge; then the mask's sum, the embedding and the logits.
     assert len(dispatches) - len(appends) == 6 * decoder.layers + 3

@@ -99,7 +99,7 @@ def test_conv_transpose_skips_the_zeros_of_its_stride_and_fuses_its_activation()
     graph = Graph({"x": normal((1, 16, 6, 5), np.float16)})
     y = graph.op("ConvTranspose", "x", filters(16, 8, 4, 4, dtype=np.float16), strides=[2, 2], pads=[1] * 4)
     dispatches = graph.assert_matches_cpu(graph.op("Relu", y)).dispatches()
-    (product,) = (dispatch for dispatch in dispatches if dispatch["kernel"].startswith("product"))
+    (product,) = (dispatch for dispatch in dispatches if dispatch["kernel"].startswith("gemm"))
     assert product["flops"] == 2 * (6 * 5) * (16 * 8 * 4 * 4)
     assert "Relu" in product["ops"]
 

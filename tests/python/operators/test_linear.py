@@ -16,7 +16,7 @@ TIERS = pytest.mark.parametrize(
 def test_matmul_that_fills_no_tile(dtype, options):
     session = assert_matches_cpu("MatMul", normal((37, 21), dtype), Const(normal((21, 43), dtype)), options=options)
     if dtype == np.float32 or options or not device().matrices:
-        assert session.kernels()[0].startswith("product.portable")
+        assert session.kernels()[0].startswith("gemm.portable")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

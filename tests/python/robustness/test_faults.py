@@ -111,5 +111,5 @@ def test_a_probe_that_cannot_run_only_turns_its_tier_off():
     result = run_fresh(FAILING_PROBE)
     assert result.returncode == 0, result.stderr
     assert "matrix kernels are off" in result.stderr
-    assert "product.khr" in result.stdout
+    assert "gemm.staged" in result.stdout
     assert "direct" not in result.stdout

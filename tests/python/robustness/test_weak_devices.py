@@ -26,7 +26,7 @@ def check_arithmetic():
         graph.op("ReduceMean", "long"),
         graph.op("CumSum", graph.op("Abs", "long"), 1),
     )
-    assert set(session.families()) >= {"attention", "product", "rows", "reduce", "scan"}
+    assert set(session.families()) >= {"attention", "gemm", "rows", "reduce", "scan"}
     half = Graph({"x": normal((19, 24), np.float16)})
     half.assert_matches_cpu(half.op("MatMul", "x", normal((24, 20), np.float16, scale=0.2)))
 

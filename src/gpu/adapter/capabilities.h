@@ -1,0 +1,61 @@
+// What a device allows, free of vendor names and Vulkan types.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace ortvk::gpu {
+
+/// A cooperative product of an m x k by a k x n matrix.
+struct MatrixShape {
+  int m = 0;
+  int n = 0;
+  int k = 0;
+
+  bool operator==(const MatrixShape&) const = default;
+};
+
+/// Which thread holds which element of a cooperative matrix. Vulkan does not say.
+enum class MatrixOrder : uint8_t {
+  kUnknown,
+  kQuads,          ///< As kernels/glsl/quads.glsl describes. The runtime confirms it on the device before use.
+  kEmulatedQuads,  ///< The same through shared memory, to test the kernels that need it on other devices.
+};
+
+/// The defaults are what Vulkan guarantees.
+struct Capabilities {
+  /// The size that pipelines may require, with full subgroups. 0 if it cannot be fixed, or if subgroup arithmetic and
+  /// shuffles are missing or not trusted.
+  int subgroup_size = 0;
+  int max_invocations = 128;  ///< In one workgroup, and along its x axis.
+  int shared_bytes = 16 << 10;
+  int max_groups = 65535;  ///< Along each axis of a dispatch.
+
+  bool float16 = false;  ///< Arithmetic. Every usable device can load and store 8- and 16-bit values.
+  bool float64 = false;
+  bool subgroup_float16 = false;  ///< Subgroup operations take float16 values and vectors.
+  bool int8 = false;
+  bool int16 = false;
+  bool keeps_float_specials = false;   ///< A shader may ask for SignedZeroInfNanPreserve on 32 bits.
+  bool keeps_double_specials = false;  ///< The same on 64 bits.
+  /// A shader without float64 may ask that float16 rounds to even, and keeps subnormals, infinities and NaN.
+  bool converts_halves = false;
+  bool fuses_multiply_add = false;  ///< `fma` is known to round once.
+
+  std::optional<MatrixShape> matrix;  ///< KHR, subgroup scope, f16 x f16 + f32. Needs the Vulkan memory model.
+  MatrixOrder matrix_order = MatrixOrder::kUnknown;
+  bool matrix_attention = true;  ///< False where the driver miscompiles attention on KHR matrices.
+
+  bool unified_memory = false;       ///< The device works in the host's own memory.
+  bool mappable_memory = false;      ///< The host can write to all of the device's memory.
+  int64_t max_allocation = 1 << 30;  ///< Bytes in one buffer.
+  bool wide_offsets = false;         ///< An offset within a buffer may need more than 32 bits.
+
+  [[nodiscard]] bool allows_workgroup(int threads, int64_t shared) const {
+    return threads <= max_invocations && shared <= shared_bytes;
+  }
+
+  bool operator==(const Capabilities&) const = default;
+};
+
+}  // namespace ortvk::gpu

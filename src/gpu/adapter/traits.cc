@@ -1,0 +1,201 @@
+#include "gpu/adapter/traits.h"
+
+#include <algorithm>
+#include <array>
+
+#include "gpu/adapter/snapshot.h"
+#include "gpu/memory/buffer.h"
+
+namespace ortvk::gpu {
+namespace {
+
+constexpr int kPreferredSubgroupSize = 32;
+constexpr MatrixShape kPreferredMatrix{16, 16, 16};
+
+void forget_matrix_order(Traits& traits) { traits.capabilities.matrix_order = MatrixOrder::kUnknown; }
+
+void emulate_quads(Traits& traits) {
+  if (traits.capabilities.matrix) traits.capabilities.matrix_order = MatrixOrder::kEmulatedQuads;
+}
+
+void drop_matrices(Traits& traits) {
+  traits.capabilities.matrix.reset();
+  forget_matrix_order(traits);
+}
+
+void drop_subgroups(Traits& traits) {
+  traits.capabilities.subgroup_size = 0;
+  traits.capabilities.subgroup_float16 = false;
+  drop_matrices(traits);
+}
+
+void drop_float16(Traits& traits) {
+  traits.capabilities.float16 = false;
+  traits.capabilities.converts_halves = false;
+  traits.capabilities.subgroup_float16 = false;
+  drop_matrices(traits);
+}
+
+void lower_limits(Traits& traits) {
+  Capabilities& device = traits.capabilities;
+  const Capabilities guaranteed;
+  device.max_invocations = std::min(device.max_invocations, guaranteed.max_invocations);
+  device.shared_bytes = std::min(device.shared_bytes, guaranteed.shared_bytes);
+  device.max_groups = std::min(device.max_groups, guaranteed.max_groups);
+  device.max_allocation = std::min(device.max_allocation, guaranteed.max_allocation);
+}
+
+void hide_memory(Traits& traits) { traits.capabilities.mappable_memory = traits.capabilities.unified_memory = false; }
+
+/// Little enough that the dispatches of small tests are sliced.
+void shorten_submissions(Traits& traits) { traits.tuning.flops_per_submission = 1e5; }
+
+void fuse_basic(Traits& traits) { traits.tuning.fusion = std::min(traits.tuning.fusion, Fusion::kBasic); }
+
+struct Mask {
+  std::string_view name;
+  void (*apply)(Traits&);
+};
+
+constexpr std::array kMasks{
+    Mask{"no_matrices", drop_matrices},
+    Mask{"no_subgroups", drop_subgroups},
+    Mask{"no_float16", drop_float16},
+    Mask{"no_float64", [](Traits& traits) { traits.capabilities.float64 = false; }},
+    Mask{"minimum_limits", lower_limits},
+    Mask{"compute_only", fuse_basic},
+    Mask{"no_mapped_memory", hide_memory},
+    Mask{"no_matrix_order", forget_matrix_order},
+    Mask{"emulated_quads", emulate_quads},
+    Mask{"short_submissions", shorten_submissions},
+    Mask{"wide_offsets", [](Traits& traits) { traits.capabilities.wide_offsets = true; }},
+    Mask{"no_fma", [](Traits& traits) { traits.capabilities.fuses_multiply_add = false; }},
+};
+
+bool amd_driver_before_rdna3(const Snapshot& s) {
+  return (s.driver == Driver::kAmdProprietary || s.driver == Driver::kAmdOpenSource) && !s.fast_mixed_dot_product;
+}
+
+struct Rule {
+  bool (*matches)(const Snapshot&);
+  void (*apply)(Traits&);
+};
+
+/// Where a device should not be taken at its word. The findings are those of ggml, ncnn and MoltenVK.
+constexpr std::array kRules{
+    // These drivers advertise matrices on hardware that has none, and their shuffles of float16 vectors are wrong.
+    Rule{amd_driver_before_rdna3, drop_matrices},
+    Rule{amd_driver_before_rdna3, [](Traits& traits) { traits.capabilities.subgroup_float16 = false; }},
+    // Matrices are slower than plain arithmetic before Xe2, the first without 8-lane subgroups.
+    Rule{[](const Snapshot& s) { return s.vendor_id == kVendorIntel && s.min_subgroup_size < 16; }, drop_matrices},
+    // Adreno's matrices are slow or wrong.
+    Rule{[](const Snapshot& s) { return s.vendor_id == kVendorQualcomm; }, drop_matrices},
+    // Turing, the only generation with 32 warps a multiprocessor, miscompiles attention on KHR matrices.
+    Rule{[](const Snapshot& s) { return s.vendor_id == kVendorNvidia && s.warps_per_unit == 32; },
+         [](Traits& traits) { traits.capabilities.matrix_attention = false; }},
+    // Subgroup arithmetic fails on Macs with AMD GPUs.
+    Rule{[](const Snapshot& s) { return s.driver == Driver::kMoltenVk && s.vendor_id == kVendorAmd; }, drop_subgroups},
+    // DirectML fuses little on compute-only devices.
+    Rule{[](const Snapshot& s) { return s.type == DeviceType::kAccelerator; }, fuse_basic},
+};
+
+int subgroup_size(const Snapshot& s) {
+  if (!s.subgroup_operations || !s.full_subgroups || s.min_subgroup_size <= 0) return 0;
+  if (s.min_subgroup_size == s.max_subgroup_size) return s.min_subgroup_size;
+  if (!s.subgroup_size_control) return 0;
+  // Intel's matrix units, and its register file, are made for 16 lanes.
+  const int preferred = s.vendor_id == kVendorIntel ? 16 : kPreferredSubgroupSize;
+  return std::min(std::max(preferred, s.min_subgroup_size), s.max_subgroup_size);
+}
+
+std::optional<MatrixShape> matrix_shape(const Snapshot& s) {
+  if (s.matrices.empty()) return std::nullopt;
+  if (std::ranges::find(s.matrices, kPreferredMatrix) != s.matrices.end()) return kPreferredMatrix;
+  return std::ranges::max(s.matrices, {}, [](const MatrixShape& shape) { return shape.m * shape.n * shape.k; });
+}
+
+int compute_units(const Snapshot& s) {
+  if (s.compute_units > 0) return s.compute_units;
+  if (s.type == DeviceType::kSoftware) return 4;
+  return s.type == DeviceType::kDiscrete ? 32 : 8;
+}
+
+/// About a tenth of what one compute unit does in a second at best, as Windows resets a GPU that is busy for two.
+double flops_per_unit(const Snapshot& s) {
+  if (s.type == DeviceType::kSoftware) return 25e9;  // No watchdog.
+  if (s.type != DeviceType::kDiscrete) return 1e9;
+  return s.vendor_id == kVendorNvidia ? 20e9 : 4e9;
+}
+
+Capabilities capabilities_of(const Snapshot& snapshot) {
+  Capabilities device;
+  device.subgroup_size = subgroup_size(snapshot);
+  device.max_invocations = snapshot.max_invocations;
+  if (device.subgroup_size != 0 && snapshot.min_subgroup_size != snapshot.max_subgroup_size) {
+    const int64_t in_subgroups = int64_t{snapshot.max_subgroups} * device.subgroup_size;
+    device.max_invocations = static_cast<int>(std::min<int64_t>(device.max_invocations, in_subgroups));
+  }
+  device.shared_bytes = snapshot.shared_bytes;
+  device.max_groups = snapshot.max_groups;
+
+  device.float16 = snapshot.float16;
+  device.float64 = snapshot.float64;
+  device.subgroup_float16 = device.subgroup_size != 0 && snapshot.float16 && snapshot.subgroup_extended_types;
+  device.int8 = snapshot.int8;
+  device.int16 = snapshot.int16;
+  device.keeps_float_specials = snapshot.keeps_float_specials;
+  device.keeps_double_specials = snapshot.keeps_double_specials;
+  device.converts_halves = snapshot.float16 && snapshot.controls_halves;
+  // Mesa splits it on lavapipe and on AMD's older GPUs, and other drivers have not been tried.
+  device.fuses_multiply_add = snapshot.vendor_id == kVendorNvidia;
+
+  if (device.subgroup_size != 0 && device.float16 && snapshot.memory_model) {
+    device.matrix = matrix_shape(snapshot);
+    const bool may_have_quads = device.matrix == kPreferredMatrix && device.subgroup_size == kPreferredSubgroupSize;
+    if (may_have_quads && snapshot.vendor_id == kVendorNvidia) device.matrix_order = MatrixOrder::kQuads;
+  }
+
+  device.unified_memory = snapshot.type == DeviceType::kIntegrated || snapshot.type == DeviceType::kSoftware;
+  device.mappable_memory = snapshot.mappable_bytes > 0 && snapshot.mappable_bytes >= snapshot.memory_bytes;
+  // A block gives up to one alignment for aligning its address.
+  device.max_allocation = std::max<int64_t>(snapshot.max_allocation / Buffer::kAlignment - 1, 0) * Buffer::kAlignment;
+  device.wide_offsets = device.max_allocation > int64_t{1} << 32U;
+  return device;
+}
+
+Tuning tuning_of(const Snapshot& snapshot) {
+  Tuning tuning{.compute_units = compute_units(snapshot), .unrolls_loops = snapshot.type != DeviceType::kSoftware};
+  tuning.flops_per_submission = flops_per_unit(snapshot) * tuning.compute_units;
+  if (snapshot.type == DeviceType::kSoftware) tuning.timeout_seconds = 3600;
+  return tuning;
+}
+
+}  // namespace
+
+Traits traits_of(const Snapshot& snapshot) {
+  Traits traits{capabilities_of(snapshot), tuning_of(snapshot)};
+  for (const Rule& rule : kRules) {
+    if (rule.matches(snapshot)) rule.apply(traits);
+  }
+  return traits;
+}
+
+bool mask(Traits& traits, std::string_view name) {
+  for (const Mask& entry : kMasks) {
+    if (entry.name != name) continue;
+    entry.apply(traits);
+    return true;
+  }
+  return false;
+}
+
+std::span<const std::string_view> mask_names() {
+  static constexpr auto kNames = [] {
+    std::array<std::string_view, kMasks.size()> names;
+    std::ranges::transform(kMasks, names.begin(), &Mask::name);
+    return names;
+  }();
+  return kNames;
+}
+
+}  // namespace ortvk::gpu

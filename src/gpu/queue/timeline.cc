@@ -1,0 +1,186 @@
+#include "gpu/queue/timeline.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "gpu/os.h"
+#include "ir/error.h"
+
+namespace ortvk::gpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Waking from a blocking wait costs some 30 us, which matters only to work shorter than this.
+constexpr std::chrono::milliseconds kPollTime{2};
+/// How often a long wait looks for progress.
+constexpr std::chrono::nanoseconds kCheckInterval = std::chrono::milliseconds(250);
+constexpr int64_t kMaxStagedBytes = 32 << 20;
+
+VkSemaphoreCreateInfo timeline_info() {
+  static constexpr VkSemaphoreTypeCreateInfo kType{VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO, nullptr,
+                                                   VK_SEMAPHORE_TYPE_TIMELINE, 0};
+  return {VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &kType, 0};
+}
+
+void refuse_if_lost(const Context& context) {
+  if (context.lost()) check(VK_ERROR_DEVICE_LOST, "run work");
+}
+
+}  // namespace
+
+Timeline::Pending::Pending(Timeline& timeline) : timeline_(timeline), lock_(timeline.mutex_) {
+  refuse_if_forked();
+  refuse_if_lost(*timeline.context_);
+}
+
+Ticket Timeline::Pending::count_staged(int64_t bytes) const {
+  timeline_.staged_bytes_ += bytes;
+  if (timeline_.staged_bytes_ < kMaxStagedBytes) return 0;
+  const Ticket previous = (*this)->ticket() - 1;
+  submit();
+  return previous;
+}
+
+Timeline::Timeline(std::shared_ptr<Context> context)
+    : context_(std::move(context)),
+      pool_(context_, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT),
+      semaphore_(*context_, timeline_info(), "create a semaphore") {
+  pending_.emplace_back(1);
+}
+
+Timeline::~Timeline() {
+  if (in_flight_.empty() || !context_->may_destroy()) return;
+  try {
+    await(in_flight_.back().ticket(), false);
+  } catch (...) {
+    if (!context_->lost()) context_->abandon();
+    release_all();
+  }
+}
+
+void Timeline::submit() {
+  Batch& batch = pending_.front();
+  const Ticket ticket = batch.ticket();
+  const std::vector<VkCommandBuffer> commands = batch.finish(pool_);
+  std::list<Batch> next;
+  next.emplace_back(ticket + 1);
+
+  VkSemaphore semaphore = semaphore_.get();
+  auto values = make<VkTimelineSemaphoreSubmitInfo>(VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
+  values.signalSemaphoreValueCount = 1;
+  values.pSignalSemaphoreValues = &ticket;
+  auto info = make<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
+  info.pNext = &values;
+  info.commandBufferCount = static_cast<uint32_t>(commands.size());
+  info.pCommandBuffers = commands.data();
+  info.signalSemaphoreCount = 1;
+  info.pSignalSemaphores = &semaphore;
+  context_->check(context_->api.vkQueueSubmit(context_->queue, 1, &info, VK_NULL_HANDLE), "submit work");
+
+  ++context_->tally.submissions;
+  in_flight_.splice(in_flight_.end(), pending_);
+  pending_.swap(next);
+  staged_bytes_ = 0;
+}
+
+Ticket Timeline::poll() {
+  refuse_if_lost(*context_);
+  Ticket value = 0;
+  VkResult result = context_->api.vkGetSemaphoreCounterValue(context_->device, semaphore_.get(), &value);
+  if (value == UINT64_MAX) result = VK_ERROR_DEVICE_LOST;  // How some drivers say it.
+  context_->check(result, "finish its work");
+  Ticket known = completed_;
+  while (known < value && !completed_.compare_exchange_weak(known, value)) {
+  }
+  return value;
+}
+
+void Timeline::await(Ticket ticket, bool spin) {
+  const Adapter& adapter = context_->adapter;
+  const Clock::time_point start = Clock::now();
+  // A software device needs the processor that polling would take.
+  const Clock::time_point poll_until = adapter.type == DeviceType::kSoftware ? start : start + kPollTime;
+  Clock::time_point last_progress = start;
+  Ticket reached = completed_;
+  while (reached < ticket) {
+    const Ticket value = poll();
+    if (value >= ticket) return;
+    const Clock::time_point now = Clock::now();
+    if (std::exchange(reached, value) != value) last_progress = now;
+    if (now - last_progress > std::chrono::seconds(adapter.traits.tuning.timeout_seconds)) {
+      context_->abandon();
+      fail("The Vulkan device ", adapter.name, " made no progress for ", adapter.traits.tuning.timeout_seconds,
+           " s and is treated as lost. Create a new InferenceSession to go on.");
+    }
+    if (spin || now < poll_until) {
+      pause_briefly();
+      continue;
+    }
+    VkSemaphore semaphore = semaphore_.get();
+    auto info = make<VkSemaphoreWaitInfo>(VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO);
+    info.semaphoreCount = 1;
+    info.pSemaphores = &semaphore;
+    info.pValues = &ticket;
+    context_->check(context_->api.vkWaitSemaphores(context_->device, &info, kCheckInterval.count()), "finish its work");
+  }
+}
+
+void Timeline::wait(Ticket ticket, bool spin) {
+  refuse_if_forked();
+  try {
+    // Another thread may have dropped the caller's work, and then `latest` gave a ticket that was reached long ago.
+    refuse_if_lost(*context_);
+    if (ticket > completed_) {
+      const Pending pending(*this);
+      if (ticket > pending->ticket()) fail("The ticket ", ticket, " is not from this queue.");
+      if (ticket == pending->ticket()) pending.submit();
+    }
+    await(ticket, spin);
+  } catch (const Error&) {
+    if (context_->lost()) release_all();
+    throw;
+  }
+  release_finished();
+}
+
+bool Timeline::finished(Ticket ticket) {
+  if (ticket <= completed_) return true;
+  const bool reached = poll() >= ticket;
+  release_finished();
+  return reached;
+}
+
+Ticket Timeline::latest() {
+  const std::scoped_lock lock(mutex_);
+  const Batch& batch = pending_.front();
+  return batch.empty() ? batch.ticket() - 1 : batch.ticket();
+}
+
+bool Timeline::idle(const Buffer& buffer) {
+  const Pending pending(*this);
+  return Batch::last_use(buffer) <= completed_;
+}
+
+void Timeline::release_finished() {
+  const std::scoped_lock releasing(release_mutex_);
+  std::list<Batch> done;  // Destroyed after the lock is released, since what it keeps alive may use the queue.
+  const std::scoped_lock lock(mutex_);
+  const Ticket completed = completed_;
+  const auto end = std::ranges::find_if(in_flight_, [&](const Batch& batch) { return batch.ticket() > completed; });
+  done.splice(done.end(), in_flight_, in_flight_.begin(), end);
+}
+
+void Timeline::release_all() {
+  const std::scoped_lock releasing(release_mutex_);
+  std::list<Batch> done;
+  const std::scoped_lock lock(mutex_);
+  // On a lost device this returns promptly, and only then may what the work used be destroyed.
+  if (context_->may_destroy()) static_cast<void>(context_->api.vkQueueWaitIdle(context_->queue));
+  done.emplace_back(pending_.front().ticket());
+  done.swap(pending_);
+  done.splice(done.end(), in_flight_);
+}
+
+}  // namespace ortvk::gpu

@@ -1,0 +1,110 @@
+#include "gpu/shaders/pipeline_builder.h"
+
+#include <utility>
+#include <vector>
+
+#include "gpu/hash.h"
+#include "gpu/shaders/disk_cache.h"
+#include "gpu/shaders/glsl.h"
+#include "ir/error.h"
+
+namespace ortvk::gpu {
+namespace {
+
+/// Raise this with any change to the cache's files, the compiler's options or the pipeline layout.
+constexpr int kCacheVersion = 1;
+
+Digest disk_key(const Context& context, const ShaderSource& source, const ShaderTarget& target) {
+  const VkPhysicalDeviceProperties& device = context.properties;
+  return digest(cat(kCacheVersion, ' ', compiler_identity(target), ' ', device.vendorID, ' ', device.deviceID, ' ',
+                    device.driverVersion, ' ', context.adapter.driver, ' ',
+                    digest(std::as_bytes(std::span(device.pipelineCacheUUID))), ' ', source.subgroup_size, ' ',
+                    digest(source.text)));
+}
+
+OwnedDriverCache open_driver_cache(Context& context, std::span<const std::byte> data) {
+  auto info = make<VkPipelineCacheCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO);
+  info.initialDataSize = data.size();
+  info.pInitialData = data.data();
+  return {context, info, "create a pipeline cache"};
+}
+
+/// Empty if the driver does not give it.
+std::vector<std::byte> read_driver_cache(const Context& context, VkPipelineCache cache) {
+  size_t size = 0;
+  if (context.api.vkGetPipelineCacheData(context.device, cache, &size, nullptr) != VK_SUCCESS) return {};
+  std::vector<std::byte> data(size);
+  if (context.api.vkGetPipelineCacheData(context.device, cache, &size, data.data()) != VK_SUCCESS) return {};
+  data.resize(size);
+  return data;
+}
+
+/// Null on a miss, and if the driver turns the entry down.
+std::shared_ptr<const Pipeline> load(const std::shared_ptr<Context>& context, const ShaderSource& source,
+                                     const DiskCache& disk, const Digest& key) {
+  const std::optional<CompiledShader> shader = disk.load(key);
+  if (!shader) return nullptr;
+  try {
+    const OwnedDriverCache cache = open_driver_cache(*context, shader->driver_data);
+    return std::make_shared<Pipeline>(context, source, shader->spirv, cache.get());
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+Pipeline::Pipeline(std::shared_ptr<Context> context, const ShaderSource& source, std::span<const uint32_t> spirv,
+                   VkPipelineCache driver_cache)
+    : context_(std::move(context)), name_(source.name) {
+  const std::string action = cat("build the shader ", name_);
+  auto module_info = make<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
+  module_info.codeSize = spirv.size_bytes();
+  module_info.pCode = spirv.data();
+  const OwnedShaderModule shader(*context_, module_info, action);
+
+  auto size = make<VkPipelineShaderStageRequiredSubgroupSizeCreateInfo>(
+      VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
+  size.requiredSubgroupSize = static_cast<uint32_t>(source.subgroup_size);
+  auto info = make<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
+  info.layout = context_->layout;
+  info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
+  info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
+  info.stage.module = shader.get();
+  info.stage.pName = "main";
+  if (source.subgroup_size != 0) {
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+    // A device with a single size need not let a pipeline name it.
+    if (context_->subgroup_size_varies) info.stage.pNext = &size;
+  }
+  context_->check(context_->api.vkCreateComputePipelines(context_->device, driver_cache, 1, &info, nullptr, &handle_),
+                  action);
+  ++context_->tally.pipelines;
+}
+
+Pipeline::~Pipeline() {
+  if (context_->may_destroy()) context_->api.vkDestroyPipeline(context_->device, handle_, nullptr);
+}
+
+std::shared_ptr<const Pipeline> build_pipeline(const std::shared_ptr<Context>& context, const ShaderSource& source,
+                                               const DiskCache& disk) {
+  const Traits& traits = context->adapter.traits;
+  if (source.subgroup_size != 0 && source.subgroup_size != traits.capabilities.subgroup_size) {
+    fail("The shader ", source.name, " requires subgroups of ", source.subgroup_size, ", but ", context->adapter.name,
+         " offers ", traits.capabilities.subgroup_size, '.');
+  }
+  const ShaderTarget target{context->vulkan13, traits.capabilities.max_invocations};
+  const Digest key = disk_key(*context, source, target);
+  if (auto pipeline = load(context, source, disk, key)) return pipeline;
+
+  CompiledShader shader{compile_glsl(source, target), {}};
+  ++context->tally.shader_compiles;
+  if (!disk.enabled()) return std::make_shared<Pipeline>(context, source, shader.spirv, VkPipelineCache{});
+  const OwnedDriverCache cache = open_driver_cache(*context, {});
+  auto pipeline = std::make_shared<Pipeline>(context, source, shader.spirv, cache.get());
+  shader.driver_data = read_driver_cache(*context, cache.get());
+  disk.store(key, shader);
+  return pipeline;
+}
+
+}  // namespace ortvk::gpu

@@ -1,3 +1,0 @@
-// The one copy of Vulkan Memory Allocator's code.
-#define VMA_IMPLEMENTATION
-#include "gpu/vma.h"

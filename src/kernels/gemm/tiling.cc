@@ -1,0 +1,191 @@
+#include "kernels/gemm/tiling.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <set>
+
+namespace ortvk::kernels {
+namespace {
+
+constexpr int64_t kFewestStepsInPart = 3;
+/// Outputs for each busy thread in a problem of middling size.
+constexpr int64_t kMiddlingOutputs = 8;
+
+/// Shared memory for a step's operands, whichever way they lie.
+int operand_bytes(const Tile& tile) { return (tile.rows + tile.columns + 16) * (tile.depth + 8) * 2; }
+
+int strip_bytes(const Tile& tile, const gpu::MatrixShape& matrix, int subgroups) {
+  return subgroups * tile.strip * matrix.m * (tile.across * matrix.n + 4) * 4;
+}
+
+Tile portable_tile(int rows, int columns, int depth, int down, int across, int prefetch) {
+  return {.rows = rows,
+          .columns = columns,
+          .depth = depth,
+          .threads = rows * columns / (down * across * 16),
+          .down = down,
+          .across = across,
+          .prefetch = prefetch,
+          .splits = true};
+}
+
+/// Subgroups down, across and along the depth; each one's matrices down and across; and a step's depth in matrices.
+struct Arrangement {
+  int subgroups_down, subgroups_across, depth_lanes, down, across, depth;
+};
+
+constexpr std::array<Arrangement, 6> kStaged{{{2, 2, 1, 4, 4, 4},
+                                              {2, 2, 1, 4, 3, 4},
+                                              {2, 2, 1, 4, 2, 4},
+                                              {2, 2, 1, 2, 2, 4},
+                                              {1, 1, 8, 2, 2, 16},
+                                              {1, 1, 4, 2, 2, 8}}};
+constexpr std::array<Arrangement, 10> kDirect{{{1, 4, 1, 4, 3, 4},
+                                               {1, 4, 1, 6, 2, 4},
+                                               {1, 4, 1, 4, 2, 4},
+                                               {1, 8, 1, 4, 1, 8},
+                                               {2, 2, 1, 4, 2, 2},
+                                               {1, 4, 1, 2, 2, 8},
+                                               {1, 4, 1, 2, 2, 4},
+                                               {4, 1, 1, 2, 2, 4},
+                                               {4, 1, 1, 2, 2, 2},
+                                               {1, 4, 1, 2, 1, 8}}};
+
+Tile staged_tile(const Arrangement& of, const gpu::MatrixShape& matrix, int subgroup_size) {
+  const int subgroups = of.subgroups_down * of.subgroups_across * of.depth_lanes;
+  Tile tile{.tier = gpu::Tier::kStaged,
+            .rows = of.subgroups_down * of.down * matrix.m,
+            .columns = of.subgroups_across * of.across * matrix.n,
+            .depth = of.depth * matrix.k,
+            .threads = subgroups * subgroup_size,
+            .down = of.down,
+            .across = of.across,
+            .prefetch = of.depth_lanes > 1 ? 2 : 1,
+            .depth_lanes = of.depth_lanes,
+            .strip = of.down,
+            .splits = of.down * of.across <= 4};
+  while (tile.strip > 1 && strip_bytes(tile, matrix, subgroups) > operand_bytes(tile)) tile.strip /= 2;
+  return tile;
+}
+
+/// `of` counts teams of 32 threads, and matrices of 16 x 16.
+Tile direct_tile(const Arrangement& of) {
+  return {.tier = gpu::Tier::kDirect,
+          .rows = of.subgroups_down * of.down * 16,
+          .columns = of.subgroups_across * of.across * 16,
+          .depth = of.depth * 16,
+          .threads = of.subgroups_down * of.subgroups_across * 32,
+          .down = of.down,
+          .across = of.across,
+          .splits = of.down * of.across <= 8 && of.depth > 2};
+}
+
+Cost cost_of(const Tile& tile, bool split, const ProductSizes& sizes, const gpu::Tuning& tuning) {
+  const TileGrid grid = grid_of(tile, split, sizes.batches, sizes.rows, sizes.columns, sizes.depth, tuning);
+  const int64_t parts = grid.parts.offset();
+  const double depth = tile.depth;
+  const double area = tile.rows * tile.columns;
+  int shared_lines = tile.rows + (tile.is_direct() ? 0 : tile.columns);
+  // Without matrices, it is each thread's own reads that count.
+  if (tile.tier == gpu::Tier::kPortable) shared_lines = tile.threads * 4 * (tile.down + tile.across);
+  return {
+      .tier = tile.tier,
+      .workgroups = grid.tiles.offset() * parts,
+      .steps = grid.steps_in_part.offset(),
+      .threads = tile.threads,
+      .prefetches = tile.prefetch == 2,
+      .multiply_adds = area * depth,
+      .shared_elements = shared_lines * depth,
+      .direct_elements = tile.is_direct() ? tile.columns * depth : 0,
+      .totals = area * tile.depth_lanes,
+      .merged_totals =
+          split ? static_cast<double>(std::max<int64_t>(parts, 1) * sizes.batches * sizes.rows * sizes.columns) : 0};
+}
+
+size_t cheapest_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes, const gpu::Tuning& tuning) {
+  const auto price_of = [&](const TileChoice& choice) { return price(choice.cost, tuning); };
+  return std::ranges::min(tile_choices(tiles, sizes, tuning), {}, price_of).tile;
+}
+
+}  // namespace
+
+std::vector<Tile> portable_tiles(const gpu::Capabilities& device, int64_t element_bytes) {
+  std::vector<Tile> tiles{portable_tile(128, 128, 16, 2, 2, 1), portable_tile(128, 64, 16, 2, 2, 1),
+                          portable_tile(64, 64, 16, 2, 1, 1), portable_tile(64, 32, 16, 1, 1, 2)};
+  std::erase_if(tiles, [&](const Tile& tile) {
+    const int64_t shared_bytes = int64_t{tile.rows + tile.columns + 8} * tile.depth * element_bytes;
+    const bool spills = element_bytes > 4 && tile.down * tile.across > 2;
+    return !device.allows_workgroup(tile.threads, shared_bytes) || spills;
+  });
+  return tiles;
+}
+
+std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, bool along_depth) {
+  std::vector<Tile> tiles;
+  if (!device.matrix) return tiles;
+  const bool direct = device.matrix_order != gpu::MatrixOrder::kUnknown && along_depth;
+  for (const Arrangement& arrangement : kDirect) {
+    const Tile tile = direct_tile(arrangement);
+    if (direct && device.allows_workgroup(tile.threads, tile.rows * (tile.depth + 8) * 2)) tiles.push_back(tile);
+  }
+  for (const Arrangement& arrangement : kStaged) {
+    // Only the smallest problems, where subgroups share the depth, are quicker staged.
+    if (direct && arrangement.depth_lanes == 1) continue;
+    const Tile tile = staged_tile(arrangement, *device.matrix, device.subgroup_size);
+    const int subgroups = tile.threads / device.subgroup_size;
+    if (device.allows_workgroup(tile.threads,
+                                std::max(operand_bytes(tile), strip_bytes(tile, *device.matrix, subgroups))))
+      tiles.push_back(tile);
+  }
+  return tiles;
+}
+
+std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& large, const gpu::Tuning& tuning) {
+  std::vector<Tile> whole = tiles;
+  for (Tile& tile : whole) tile.splits = false;
+  ProductSizes middling = large;
+  const int64_t outputs_in_row = std::max<int64_t>(large.batches * large.columns, 1);
+  middling.rows = std::min(ir::ceil_div(kMiddlingOutputs * tuning.busy_threads(), outputs_in_row).offset(), large.rows);
+  const bool is_deep = large.depth >= tuning.deep_sum;
+  std::set<size_t> larger{cheapest_tile(whole, large, tuning)};
+  if (!is_deep) larger.insert(cheapest_tile(whole, middling, tuning));
+  std::vector<Tile> few;
+  for (const size_t i : larger) {
+    if (i + 1 < tiles.size()) few.emplace_back(whole[i]).splits = is_deep;
+  }
+  Tile& smallest = few.emplace_back(tiles.back());
+  smallest.splits &= large.depth > 4 * kFewestStepsInPart * smallest.depth;
+  return few;
+}
+
+std::vector<TileChoice> tile_choices(const std::vector<Tile>& tiles, const ProductSizes& sizes,
+                                     const gpu::Tuning& tuning) {
+  std::vector<TileChoice> choices;
+  choices.reserve(2 * tiles.size());
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    const Tile& tile = tiles[i];
+    // A staged tile of odd width stores less well, and pays only where it cuts the columns evenly.
+    const bool is_odd = !tile.is_direct() && !std::has_single_bit(static_cast<unsigned>(tile.columns));
+    if (is_odd && i + 1 < tiles.size() && sizes.columns % tile.columns != 0) continue;
+    choices.push_back({i, false, cost_of(tile, false, sizes, tuning)});
+    if (tile.splits) choices.push_back({i, true, cost_of(tile, true, sizes, tuning)});
+  }
+  return choices;
+}
+
+TileGrid grid_of(const Tile& tile, bool split, const ir::Size& batches, const ir::Size& rows, const ir::Size& columns,
+                 const ir::Size& depth, const gpu::Tuning& tuning) {
+  const ir::Size row_tiles = ceil_div(rows, tile.rows);
+  const ir::Size column_tiles = ceil_div(columns, tile.columns);
+  const ir::Size tiles = batches * row_tiles * column_tiles;
+  const ir::Size steps = ceil_div(depth, tile.depth);
+  if (!split) return {row_tiles, column_tiles, tiles, steps, steps, 1};
+  // A tile has several loads under way for each thread, so half the usual threads do, unless its steps are short.
+  const int per_unit = std::max(tuning.threads_per_unit / 2 / tile.threads, 1) * (tile.depth < 32 ? 2 : 1);
+  const ir::Size wanted_parts = max(ir::Size(per_unit * tuning.compute_units) / max(tiles, 1), 1);
+  const ir::Size steps_in_part = max(ceil_div(steps, wanted_parts), kFewestStepsInPart);
+  return {row_tiles, column_tiles, tiles, steps, steps_in_part, ceil_div(steps, steps_in_part)};
+}
+
+}  // namespace ortvk::kernels

@@ -1,0 +1,71 @@
+// Caches that the caller keeps in host memory and gives as both past and present. Only the rows in use are uploaded,
+// and only the new ones come back.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "gpu/device.h"
+#include "ir/evaluator.h"
+#include "ir/graph.h"
+#include "runtime/memory/session_memory.h"
+
+namespace ortvk::runtime {
+
+/// The device's copy of one cache, which is [lines, places] rows.
+struct Mirror {
+  std::byte* host = nullptr;
+  std::shared_ptr<gpu::Buffer> buffer;
+  int64_t lines = 0;
+  int64_t valid = 0;  ///< In each line, so many rows equal the host's.
+  /// The latest row that was written, by which to tell that the address has not passed to another cache.
+  int64_t witness_offset = 0;
+  std::vector<std::byte> witness;
+};
+
+/// The mirrors that no run is using. Thread-safe.
+class Mirrors {
+ public:
+  /// With `trusting`, the caller promises not to write to its caches, so a mirror stays valid between runs.
+  explicit Mirrors(bool trusting) : trusting_(trusting) {}
+
+  Mirror take(SessionMemory& memory, size_t output, std::byte* host, int64_t lines, int64_t bytes);
+  void give_back(size_t output, Mirror mirror);
+
+ private:
+  bool trusting_;
+  std::mutex mutex_;
+  std::map<size_t, std::vector<Mirror>> idle_;  ///< By output, the latest last.
+};
+
+/// One run's append to one cache. If the run fails, the mirror goes with it.
+class HostAppend {
+ public:
+  /// Queues the upload of the rows that the run may read and the mirror lacks.
+  HostAppend(SessionMemory& memory, Mirrors& mirrors, size_t output, void* host, const ir::Node& node,
+             bool reads_only_used, ir::Evaluator& sizes);
+
+  [[nodiscard]] gpu::Slice mirror() const { return whole(mirror_.buffer); }
+  [[nodiscard]] const gpu::Slice& journal() const { return journal_; }
+
+  /// Copies the new rows into the caller's cache. The run must have finished.
+  void finish();
+
+ private:
+  [[nodiscard]] int64_t offset_of(int64_t line, int64_t place) const { return (line * places_ + place) * row_bytes_; }
+
+  Mirrors& mirrors_;
+  size_t output_;
+  int64_t places_ = 0;
+  int64_t count_ = 0;
+  int64_t row_bytes_ = 0;
+  int64_t rows_offset_ = 0;
+  Mirror mirror_;
+  gpu::Slice journal_;
+};
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,209 @@
+#include "runtime/planning/plan.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "ir/error.h"
+#include "runtime/planning/placement.h"
+#include "runtime/run/guards.h"
+
+namespace ortvk::runtime {
+namespace {
+
+/// How many waves ahead of its place in the order a dispatch may run. Further would keep its output alive for long.
+constexpr int kFurthestAhead = 2;
+
+/// Groups the dispatches into waves, within which none needs another. A barrier starts each wave, and scratch memory
+/// changes hands only from one wave to the next, so reusing it never costs a barrier.
+class Planner {
+ public:
+  Planner(const Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
+          std::span<const kernels::Appending> ways)
+      : graph_(schedule.graph()), elastic_(schedule.key().elastic), sizes_(sizes), tensors_(graph_.size()) {
+    plan_.reads_input.resize(input_count);
+    for (const ir::ValueId value : schedule.order()) {
+      const ir::Node& node = graph_[value];
+      Region& region = tensor(value).region;
+      region = {.kind = Region::Kind::kScratch, .bytes = byte_size(node.type, count_elements(graph_, value, sizes))};
+      if (const auto* input = std::get_if<ir::Input>(&node.op)) {
+        region.kind = Region::Kind::kBoundary;
+        region.index = input->index;
+        plan_.reads_input[input->index] = true;
+      } else if (node.is<ir::Constant>()) {
+        region.kind = Region::Kind::kWeight;
+        region.offset = static_cast<int64_t>(weights.at(value)->address());
+      }
+    }
+    for (const auto& output : graph_.outputs) {
+      Region& region = tensor(output.value).region;
+      region.kind = Region::Kind::kBoundary;
+      region.index = input_count + plan_.output_count++;
+    }
+    for (size_t i = 0; i < ways.size(); ++i) {
+      if (ways[i] != kernels::Appending::kApart) bases_[schedule.extensions()[i].value] = schedule.extensions()[i].base;
+    }
+  }
+
+  void add(const Launch& launch) {
+    const kernels::Variant& variant = launch.ready->variant;
+    const size_t workspace = tensors_.size();
+    tensors_.push_back({{.kind = Region::Kind::kScratch, .bytes = sizes_.evaluate(variant.workspace_bytes)}});
+    if (bases_.contains(launch.value)) tensors_.back().region = tensor(launch.value).region;
+    for (size_t i = 0; i < variant.dispatches.size(); ++i) {
+      const kernels::Dispatch& dispatch = variant.dispatches[i];
+      for (int64_t pass = 0; pass < sizes_.evaluate(dispatch.repeats); ++pass) {
+        const auto flops = static_cast<double>(sizes_.evaluate(dispatch.flops));
+        add({.value = launch.value,
+             .dispatch = &dispatch,
+             .pipeline = launch.ready->pipelines[i],
+             .groups = sizes_.evaluate(dispatch.groups),
+             .scalars = dispatch.scalars(sizes_, pass),
+             .elastic = elastic_.contains(launch.value),
+             .flops = flops,
+             .candidates = launch.candidates},
+            workspace);
+      }
+    }
+  }
+
+  Plan finish(const Options& options, int64_t largest_block) {
+    place_scratch(options, largest_block);
+    std::stable_sort(pending_.begin(), pending_.end(),
+                     [](const Pending& a, const Pending& b) { return a.wave < b.wave; });
+    int wave = 0;
+    for (Pending& pending : pending_) {
+      Step& step = plan_.steps.emplace_back(std::move(pending.step));
+      step.barrier = std::exchange(wave, pending.wave) != pending.wave;
+      const double touched = visits(step.value);
+      for (size_t i = 0; i < pending.tensors.size(); ++i) {
+        const kernels::BufferUse& use = step.dispatch->buffers[i];
+        plan_.can_fail |= use.value == kernels::kStatus;
+        Region& region = step.regions.emplace_back(use.value == kernels::kStatus ? Region{Region::Kind::kStatus}
+                                                                                 : tensors_[pending.tensors[i]].region);
+        region.written = use.written;
+        const auto bytes = static_cast<double>(region.bytes);
+        if (use.value < 0 && region.kind == Region::Kind::kBoundary) continue;
+        step.bytes += use.value < 0 ? bytes : std::min(bytes, touched * bits(graph_[use.value].type) / 8);
+      }
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  struct Tensor {
+    Region region;
+    int first_use = -1;
+    int last_use = -1;
+    int last_write = -1;
+  };
+  struct Pending {
+    Step step;
+    std::vector<size_t> tensors;
+    int wave = 0;
+  };
+
+  Tensor& tensor(ir::ValueId value) { return tensors_[static_cast<size_t>(value)]; }
+
+  /// An output that is appended to in place is the same tensor as its input, so it waits for that one's readers.
+  [[nodiscard]] size_t home_of(ir::ValueId value) const {
+    const auto base = bases_.find(value);
+    return static_cast<size_t>(base == bases_.end() ? value : base->second);
+  }
+
+  void add(Step step, size_t workspace) {
+    Pending pending{std::move(step), {}, std::max(last_wave_ - kFurthestAhead, 0)};
+    for (const kernels::BufferUse& use : pending.step.dispatch->buffers) {
+      pending.tensors.push_back(use.value == kernels::kWorkspace ? workspace : home_of(std::max(use.value, 0)));
+      if (use.value == kernels::kStatus) continue;
+      const Tensor& used = tensors_[pending.tensors.back()];
+      pending.wave = std::max(pending.wave, (use.written ? used.last_use : used.last_write) + 1);
+    }
+    note_uses(pending);
+    last_wave_ = std::max(last_wave_, pending.wave);
+    pending_.push_back(std::move(pending));
+  }
+
+  /// The most elements that a node can read of one tensor: a gather reads far fewer than its table has.
+  double visits(ir::ValueId value) {
+    ir::Shape domain = graph_[value].domain();
+    const auto* append = std::get_if<ir::Append>(&graph_[value].op);
+    if (bases_.contains(value)) domain[append->axis] = append->count;
+    double count = 1;
+    for (const ir::Size& extent : domain) count *= static_cast<double>(sizes_.evaluate(extent));
+    return count;
+  }
+
+  void note_uses(const Pending& pending) {
+    for (size_t i = 0; i < pending.tensors.size(); ++i) {
+      const kernels::BufferUse& use = pending.step.dispatch->buffers[i];
+      if (use.value == kernels::kStatus) continue;
+      Tensor& used = tensors_[pending.tensors[i]];
+      used.first_use = used.first_use < 0 ? pending.wave : std::min(used.first_use, pending.wave);
+      used.last_use = std::max(used.last_use, pending.wave);
+      if (use.written) used.last_write = pending.wave;
+    }
+  }
+
+  void place_scratch(const Options& options, int64_t limit) {
+    std::vector<Region*> regions;
+    std::vector<Lifetime> lifetimes;
+    for (Tensor& used : tensors_) {
+      if (used.region.kind != Region::Kind::kScratch || used.first_use < 0 || used.region.bytes == 0) continue;
+      regions.push_back(&used.region);
+      lifetimes.push_back({used.region.bytes, used.first_use, used.last_use});
+    }
+    Placement placement =
+        options.debug.guards ? place_with_margins(lifetimes, limit, Guards::kBytes) : place(lifetimes, limit);
+    for (size_t i = 0; i < regions.size(); ++i) {
+      regions[i]->index = placement.places[i].block;
+      regions[i]->offset = placement.places[i].offset;
+    }
+    plan_.scratch_bytes = std::move(placement.block_bytes);
+    plan_.live_bytes = live_peak(lifetimes);
+  }
+
+  const ir::Graph& graph_;
+  const std::set<ir::ValueId>& elastic_;
+  ir::Evaluator& sizes_;
+  std::map<ir::ValueId, ir::ValueId> bases_;  ///< Of the appends that are in place.
+  Plan plan_;
+  std::vector<Tensor> tensors_;  ///< The graph's values, then the workspaces.
+  std::vector<Pending> pending_;
+  int last_wave_ = 0;
+};
+
+/// Gives the steps that are too long for one submission a pipeline which can run part of their grid.
+void slice_long_steps(Plan& plan, Schedule& schedule, gpu::Device& device) {
+  const gpu::Traits& traits = device.traits();
+  std::set<const kernels::Dispatch*> dispatches;
+  for (Step& step : plan.steps) {
+    step.sliced = step.cost() > traits.tuning.flops_per_submission && step.groups > traits.tuning.compute_units;
+    if (step.sliced) dispatches.insert(step.dispatch);
+  }
+  if (dispatches.empty()) return;
+  schedule.build_sliced(dispatches, device);
+  for (Step& step : plan.steps) {
+    if (step.sliced) step.pipeline = schedule.sliced(*step.dispatch);
+  }
+}
+
+}  // namespace
+
+Plan make_plan(Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
+               std::span<const kernels::Appending> ways, gpu::Device& device, const Options& options) {
+  Planner planner(schedule, input_count, weights, sizes, ways);
+  for (const Launch& launch : schedule.launches(sizes, ways, device)) planner.add(launch);
+  Plan plan = planner.finish(options, schedule.capabilities().max_allocation);
+  slice_long_steps(plan, schedule, device);
+
+  int barriers = 0;
+  for (Step& step : plan.steps) {
+    step.barrier |= options.debug.barrier_everywhere;
+    if (step.barrier && barriers++ == options.debug.drop_barrier) step.barrier = false;
+  }
+  if (options.debug.check_barriers) check_barriers(plan.steps);
+  return plan;
+}
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,81 @@
+// A graph's kernels, and those of their candidates that have been built.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "gpu/device.h"
+#include "ir/graph.h"
+#include "kernels/append/append.h"
+#include "kernels/selector.h"
+#include "runtime/context.h"
+#include "runtime/planning/appends.h"
+#include "runtime/planning/plan_key.h"
+
+namespace ortvk::runtime {
+
+/// A variant with a pipeline for each of its dispatches.
+struct ReadyVariant {
+  kernels::Variant variant;
+  std::vector<std::shared_ptr<const gpu::Pipeline>> pipelines;
+};
+
+/// A node that has work to do for some sizes.
+struct Launch {
+  ir::ValueId value = 0;
+  const ReadyVariant* ready = nullptr;
+  std::vector<std::string> candidates;  ///< All that could have run, if `debug` asks for them.
+};
+
+/// Not thread-safe.
+class Schedule {
+ public:
+  Schedule(ir::Graph graph, const Context& context, size_t symbol_count = 0);
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+  ~Schedule() = default;
+
+  [[nodiscard]] const ir::Graph& graph() const { return graph_; }
+  [[nodiscard]] const std::vector<ir::ValueId>& order() const { return order_; }
+  [[nodiscard]] const std::vector<Extension>& extensions() const { return extensions_; }
+  [[nodiscard]] const gpu::Capabilities& capabilities() const { return traits_.capabilities; }
+  [[nodiscard]] const PlanKey& key() const { return key_; }
+
+  /// Selects a candidate for each node that is not empty, and builds the missing pipelines, all at once.
+  /// `ways` has one for each extension, or none if all lie apart.
+  std::vector<Launch> launches(ir::Evaluator& sizes, std::span<const kernels::Appending> ways, gpu::Device& device);
+
+  /// Builds the missing pipelines that run these dispatches, of earlier launches, a slice at a time.
+  void build_sliced(const std::set<const kernels::Dispatch*>& dispatches, gpu::Device& device);
+  [[nodiscard]] const std::shared_ptr<const gpu::Pipeline>& sliced(const kernels::Dispatch& dispatch) const {
+    return sliced_.at(&dispatch);
+  }
+
+ private:
+  struct Entry {
+    ir::ValueId value = 0;
+    std::unique_ptr<kernels::Selector> selector;
+    std::map<const kernels::Candidate*, ReadyVariant> variants;
+  };
+
+  ir::Graph graph_;
+  gpu::Traits traits_;
+  DebugOptions debug_;
+  std::filesystem::path cache_dir_;
+  std::vector<ir::ValueId> order_;
+  std::vector<Extension> extensions_;
+  PlanKey key_;
+  std::vector<Entry> entries_;
+  std::map<const kernels::Dispatch*, std::shared_ptr<const gpu::Pipeline>> sliced_;
+};
+
+/// The number of a node's elements. Fails, naming the node, if shaders could not index them.
+int64_t count_elements(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& sizes);
+/// The same for its bytes, which must also fit in one buffer.
+int64_t count_bytes(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& sizes,
+                    const gpu::Capabilities& capabilities);
+
+}  // namespace ortvk::runtime

@@ -1,0 +1,192 @@
+"""Every candidate that the device allows, whichever it would select for so small a problem."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+
+from harness import CONTRIB, Const, Graph, Session, device, integers, node_graph, normal
+
+MASKS = os.environ.get("ORT_VULKAN_MASK", "")
+
+
+def kernel_of(session):
+    return session.kernels()[0]
+
+
+@pytest.fixture(scope="module")
+def quads():
+    """The `debug` word that gives the direct tier: none on NVIDIA's GPUs, which must have it, and else its emulation."""
+    if not device().matrices:
+        pytest.skip("the device has no cooperative matrices")
+    return "" if device().name.startswith("NVIDIA") and "no_matrix_order" not in MASKS else "emulated_quads"
+
+
+@pytest.fixture
+def matrix_attention(attention_tier):
+    if attention_tier == "portable":
+        pytest.skip("the device has no matrices that suit attention")
+
+
+def check_candidates(graph, *outputs, debug="", only="", **settings):
+    """Forces each candidate whose name starts with `only` in turn, and returns their families and tiers."""
+    session = Session(graph.model(*outputs), {"debug": f"{debug},list_candidates"})
+    session.run(None, graph.feeds[-1])
+    names = {name for each in session.dispatches() for name in each.get("candidates", []) if name.startswith(only)}
+    for name in sorted(names):
+        session = graph.assert_matches_cpu(*outputs, options={"debug": f"{debug},guards,candidate={name}"}, **settings)
+        assert name in [kernel.split()[0] for kernel in session.kernels()]
+    return {name.partition("/")[0] for name in names}
+
+
+def ragged_product(dtype, depth, columns=42):
+    graph = Graph({"x": normal((37, depth), dtype), "residual": normal((37, columns), dtype)})
+    weights = normal((depth, columns), dtype, scale=depth**-0.5)
+    return graph, graph.op("Add", graph.op("MatMul", "x", weights), "residual")
+
+
+def test_a_device_that_should_have_matrices_has():
+    """NVIDIA's GPUs have had them since Turing, and lavapipe has them at its usual width."""
+    expected = device().type == "software" or device().name.startswith(("NVIDIA H", "NVIDIA A", "NVIDIA GeForce RTX"))
+    if MASKS or "LP_NATIVE_VECTOR_WIDTH" in os.environ or sys.platform != "linux" or not expected:
+        pytest.skip("this device may lack them")
+    assert device().matrices
+
+
+def test_matrix_tiers(quads):
+    tiers = check_candidates(*ragged_product(np.float16, 456), debug=quads, only="gemm")
+    assert tiers == {"gemm.direct", "gemm.staged"}
+
+
+@pytest.mark.usefixtures("quads")
+def test_staged_tier_alone():
+    assert check_candidates(*ragged_product(np.float16, 160), debug="no_matrix_order", only="gemm") == {"gemm.staged"}
+
+
+def test_float32_products():
+    assert check_candidates(*ragged_product(np.float32, 70), only=("gemm", "reduce")) == {"gemm.portable", "reduce"}
+
+
+def test_whole_chunks_past_the_edge_repeat_the_last(quads):
+    graph, y = ragged_product(np.float16, 64, 200)
+    assert "direct" in kernel_of(graph.assert_matches_cpu(y, options={"debug": f"{quads},candidate=gemm.direct"}))
+
+
+def test_quantised_weights_are_streamed_for_any_rows():
+    weights = Const(integers((48, 4, 16), 0, 256, np.uint8)), Const(normal((48, 4), scale=0.05))
+    graph, [y] = node_graph("MatMulNBits", normal((9, 128)), *weights, K=128, N=48, block_size=32, domain=CONTRIB)
+    assert check_candidates(graph, y, only=("gemv", "gemm.portable/64x32")) == {"gemv", "gemm.portable"}
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "families"),
+    [
+        ("ReduceSum", lambda: [normal((5, 700), scale=0.1), Const([1])], {}, {"reduce"}),
+        ("ReduceMax", lambda: [normal((700, 12)), Const([0])], {}, {"reduce"}),
+        ("Softmax", lambda: [normal((9, 24))], {}, {"rows"}),
+        ("CumSum", lambda: [integers((3, 2500), 0, 9, np.int32), Const(1)], {}, {"scan"}),
+        ("Transpose", lambda: [normal((16, 24))], {}, {"map", "map.transposing"}),
+        ("ScatterElements", lambda: [normal(50), np.arange(49, 9, -2), normal(20)], {}, {"scatter"}),
+        ("TopK", lambda: [normal((2, 300)), Const([5])], {"outputs": 2}, {"sort"}),
+        (
+            "RNN",
+            lambda: [normal(shape) for shape in ((3, 5, 4), (1, 6, 4), (1, 6, 6))],
+            {"hidden_size": 6},
+            {"recurrence"},
+        ),
+        ("NonMaxSuppression", lambda: [normal((1, 30, 4)), normal((1, 1, 30)), Const([9])], {}, {"suppress"}),
+    ],
+)
+def test_other_families(op, inputs, attributes, families):
+    graph, outputs = node_graph(op, *inputs(), **attributes)
+    assert check_candidates(graph, *outputs, only=tuple(families)) == families
+
+
+def test_direct_product_of_empty_and_tiny_sizes(quads):
+    def feed(rows, columns, depth):
+        shapes = {"a": (rows, depth), "b": (columns, depth), "residual": (rows, columns)}
+        return {name: normal(shape, np.float16, scale=0.3) for name, shape in shapes.items()}
+
+    def expect(a, b, residual):
+        return [(a.astype(np.float32) @ b.T + residual).astype(np.float16)]
+
+    graph = Graph(*(feed(*sizes) for sizes in [(5, 9, 3), (3, 2, 0), (4, 1, 1), (0, 3, 4), (3, 5, 33)]))
+    y = graph.op("Add", graph.op("MatMul", "a", graph.op("Transpose", "b")), "residual")
+    assert "gemm.direct" in check_candidates(graph, y, debug=quads, only="gemm", expect=expect)
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(32, 1), (3, 1), (64, 2)])
+def test_direct_convolution_of_any_size(quads, channels, groups):
+    graph = Graph(*({"x": normal((n, channels, h, 7), np.float16)} for n, h in [(1, 5), (2, 6)]))
+    weights = normal((24, channels // groups, 3, 3), np.float16, scale=0.05)
+    y = graph.op("Conv", graph.op("Sin", "x"), weights, normal(24, np.float16), pads=[1] * 4, group=groups)
+    session = graph.assert_matches_cpu(y, options={"debug": f"{quads},candidate=gemm.direct"})
+    assert any("direct" in kernel for kernel in session.kernels())
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_the_large_tile_can_split_a_deep_convolution_of_any_size(quads, dtype):
+    graph = Graph(*({"x": normal((1, 256, h, 5), dtype)} for h in (3, 4)))
+    y = graph.op("Conv", graph.op("Sin", "x"), normal((128, 256, 3, 3), dtype, scale=0.02), pads=[1] * 4)
+    session = graph.assert_matches_cpu(y, options={"debug": f"{quads},list_candidates"})
+    largest = next(name for each in session.dispatches() for name in each["candidates"] if name.startswith("gemm"))
+    assert check_candidates(graph, y, debug=quads, only=f"{largest}/split")
+
+
+@pytest.mark.usefixtures("matrix_attention")
+@pytest.mark.parametrize(("features", "value_features"), [(64, 64), (20, 6)])
+def test_direct_attention(quads, features, value_features):
+    feeds = [
+        {
+            "q": normal((1, 2, queries, features), np.float16),
+            "k": normal((1, 2, features, keys), np.float16),
+            "v": normal((1, 2, keys, value_features), np.float16),
+            "mask": (integers((1, 1, queries, keys), 0, 4) == 0) & (np.arange(keys) > 0),
+        }
+        for queries, keys in [(70, 75), (9, 3)]
+    ]
+    graph = Graph(*feeds)
+    scores = graph.op("Mul", graph.op("MatMul", "q", "k"), np.float16(0.2))
+    weights = graph.op("Softmax", graph.op("Where", "mask", np.float16(-np.inf), scores))
+    tiers = check_candidates(graph, graph.op("MatMul", weights, "v"), debug=quads, only="attention")
+    assert tiers - {"attention.staged"} == {"attention.direct", "attention.portable"}
+
+
+def test_attention_of_few_queries():
+    graph = Graph({"q": normal((1, 2, 3, 32)), "k": normal((1, 2, 300, 32)), "v": normal((1, 2, 300, 32))}, opset=23)
+    tiers = check_candidates(graph, graph.op("Attention", *"qkv"))
+    lacks_lanes = "no_subgroups" in MASKS or os.environ.get("LP_NATIVE_VECTOR_WIDTH") == "128"
+    assert tiers == {"attention.portable", *["attention.decoding"] * (not lacks_lanes)}
+
+
+@pytest.mark.usefixtures("matrix_attention")
+def test_direct_attention_over_a_range_of_keys(quads):
+    graph = Graph({name: normal((1, 2, 70, 32), np.float16) for name in "qkv"}, opset=23)
+    session = graph.assert_matches_cpu(graph.op("Attention", *"qkv", is_causal=1), options={"debug": quads})
+    assert kernel_of(session).startswith("attention.direct")
+
+
+def test_weights_too_large_for_the_cache_are_read_in_bands():
+    graph = Graph({"x": normal((70, 1024))})
+    y = graph.op("MatMul", "x", normal((1024, 8200), scale=0.03))
+    assert "64x64" in kernel_of(graph.assert_matches_cpu(y, options={"debug": "candidate=gemm.portable/64x64x16"}))
+
+
+@pytest.mark.parametrize("outputs", [1, 3, 4])
+def test_convolution_to_few_channels(outputs):
+    graph = Graph({"x": normal((1, 16, 9, 11))})
+    graph.assert_matches_cpu(
+        graph.op("Conv", graph.op("Sin", "x"), normal((outputs, 16, 3, 3), scale=0.1), pads=[1] * 4)
+    )
+
+
+@pytest.mark.parametrize("kernel", ["reduce.window/2", "reduce.window/4"])
+@pytest.mark.parametrize(("taps", "stride", "pad"), [(3, 1, 1), (5, 2, 0), (7, 1, 3)])
+def test_depthwise_windows(kernel, taps, stride, pad):
+    graph = Graph(*({"x": normal((2, height, width, 12))} for height, width in [(7, 13), (9, 18)]))
+    weights = normal((12, 1, taps, taps), scale=1 / taps)
+    image = graph.op("Transpose", "x", perm=[0, 3, 1, 2])
+    y = graph.op("Conv", image, weights, normal(12), strides=[stride] * 2, pads=[pad] * 4, group=12)
+    y = graph.op("Transpose", graph.op("Relu", y), perm=[0, 2, 3, 1])
+    assert kernel_of(graph.assert_matches_cpu(y, options={"debug": f"candidate={kernel}"})) == kernel
