@@ -31,7 +31,7 @@ each such node with the reason.
 - **Versions** are the opsets in which the operator's schema appeared or changed.
 - **Types** are those of the first input, or of the output if there is none, as far as the schema allows them.
   "floats" are float16, bfloat16 and float32, and "integers" the signed and unsigned types of 8 to 64 bits. float64
-  needs a device that has it. float4 and the 2-bit integers are declined.
+  needs a device that has it. float4 is declined.
 
 ## Differences from the CPU provider
 

@@ -7,10 +7,10 @@
 
 namespace ortvk::ir {
 
-/// The 4-bit types pack two elements into a byte, low half first. An expression sees an 8-bit float as its byte.
+/// The 2- and 4-bit types fill a byte from its low bits. An expression sees an 8-bit float as its byte.
 // clang-format off
 enum class DType : uint8_t {
-  kBool, kI4, kU4, kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64,
+  kBool, kI2, kU2, kI4, kU4, kI8, kU8, kI16, kU16, kI32, kU32, kI64, kU64,
   kF8E4M3FN, kF8E4M3FNUZ, kF8E5M2, kF8E5M2FNUZ, kF8E8M0,
   kF16, kBF16, kF32, kF64,
 };
@@ -25,7 +25,8 @@ constexpr bool is_float(DType type) { return type >= DType::kF16; }
 constexpr bool is_float8(DType type) { return type >= DType::kF8E4M3FN && !is_float(type); }
 constexpr bool is_integer(DType type) { return type != DType::kBool && type <= DType::kU64; }
 constexpr bool is_signed_integer(DType type) {
-  return type == DType::kI4 || type == DType::kI8 || type == DType::kI16 || type == DType::kI32 || type == DType::kI64;
+  return type == DType::kI2 || type == DType::kI4 || type == DType::kI8 || type == DType::kI16 || type == DType::kI32 ||
+         type == DType::kI64;
 }
 
 /// The type in which values of a storage type are computed.

@@ -237,6 +237,12 @@ Expr select(const Expr& condition, const Expr& a, const Expr& b) {
   return Expr({.op = Op::kSelect, .type = x.type(), .operands = {condition, x, y}});
 }
 
+Expr dequantized(const Expr& code, const Expr& zero, const Expr& scale) {
+  const auto real = [](const Expr& x) { return cast(x, DType::kF32); };
+  if (code.op() != Op::kLoad) return (real(code) - real(zero)) * real(scale);
+  return Expr({.op = Op::kDequantize, .type = DType::kF32, .operands = {code, real(zero), real(scale)}});
+}
+
 Expr rebuild(const Expr& node, std::vector<Expr> operands, std::vector<Size> sizes) {
   // clang-format off
   switch (node.op()) {
@@ -250,6 +256,7 @@ Expr rebuild(const Expr& node, std::vector<Expr> operands, std::vector<Size> siz
     case Op::kCast: return cast(operands[0], node->target);
     case Op::kBitcast: return bitcast(operands[0], node->source, node->target);
     case Op::kSelect: return select(operands[0], operands[1], operands[2]);
+    case Op::kDequantize: return dequantized(operands[0], operands[1], operands[2]);
     default:
       return operands.size() == 1 ? unary_op(node.op(), operands[0]) : binary_op(node.op(), operands[0], operands[1]);
   }

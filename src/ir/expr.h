@@ -87,6 +87,9 @@ Expr bitcast(const Expr& x, DType from, DType to);
 Expr unary_op(Op op, const Expr& x);
 Expr binary_op(Op op, const Expr& a, const Expr& b);
 Expr select(const Expr& condition, const Expr& a, const Expr& b);
+/// `(code - zero) * scale` in float32, for an integer `code` of up to 16 bits. It stays one operation through the
+/// passes, so that a product can tell what its operand is.
+Expr dequantized(const Expr& code, const Expr& zero, const Expr& scale);
 /// `node`'s operation on other operands and sizes.
 Expr rebuild(const Expr& node, std::vector<Expr> operands, std::vector<Size> sizes);
 

@@ -12,16 +12,12 @@ template <class Pointer, class AnyNode>
 std::vector<Pointer> expressions_of(AnyNode& node) {
   std::vector<Pointer> all;
   if (auto* reduce = std::get_if<Reduce>(&node.op)) all = {&reduce->term};
-  if (auto* product = std::get_if<Product>(&node.op)) all = {&product->a, &product->b};
-  if (auto* attention = std::get_if<Attention>(&node.op)) {
-    all = {&attention->query, &attention->key, &attention->value, &attention->score};
-    for (auto* optional : {&attention->first_key, &attention->end_key, &attention->sink}) {
-      if (optional->defined()) all.push_back(optional);
-    }
+  if (auto* product = std::get_if<Product>(&node.op)) {
+    all = {&product->a, &product->b, &product->gate, &product->statistic};
   }
-  if (auto* projection = std::get_if<Projection>(&node.op)) {
-    all = {&projection->a, &projection->statistic};
-    for (auto& weight : projection->weights) all.push_back(&weight);
+  if (auto* attention = std::get_if<Attention>(&node.op)) {
+    all = {&attention->query,     &attention->key,     &attention->value, &attention->score,
+           &attention->first_key, &attention->end_key, &attention->sink};
   }
   if (auto* append = std::get_if<Append>(&node.op)) all = {&append->first, &append->fresh, &append->kept};
   if (auto* rows = std::get_if<Rows>(&node.op)) {
@@ -40,7 +36,8 @@ std::vector<Pointer> expressions_of(AnyNode& node) {
   if (auto* suppress = std::get_if<Suppress>(&node.op)) {
     all = {&suppress->eligible, &suppress->conflict, &suppress->limit};
   }
-  if (node.is_computed()) all.push_back(&node.result);
+  all.push_back(&node.result);
+  std::erase_if(all, [](const Expr* expr) { return !expr->defined(); });
   return all;
 }
 
@@ -53,7 +50,6 @@ Shape Node::domain() const {
   if (const auto* attention = std::get_if<Attention>(&op)) {
     return joined(shape, Shape{attention->keys, attention->features});
   }
-  if (const auto* projection = std::get_if<Projection>(&op)) return joined(shape, Shape{projection->depth});
   if (const auto* sort = std::get_if<Sort>(&op)) return joined(shape, Shape{sort->candidates, sort->words});
   if (const auto* scatter = std::get_if<Scatter>(&op)) return joined(shape, scatter->extents);
   if (is<Suppress>()) return joined(shape, Shape{shape.back()});

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -35,6 +36,7 @@ struct Reduce {
   Reduction reduction = Reduction::kSum;
   Shape extents;
   Expr term;
+  bool may_be_late = false;  ///< Whether a new number of terms is better met by late parameters than by a new plan.
 };
 
 /// Norms and softmax. The first `row_rank` axes name a row, and local i is stage i's term reduced over that row.
@@ -49,13 +51,29 @@ struct Rows {
   std::vector<Stage> stages;
 };
 
+/// How an operand lies in memory, where it is a matrix of [columns, pitch] along whose lines the sum runs. The operand
+/// is a load of floats, or `dequantized` codes.
+struct Format {
+  DType type = DType::kF32;
+  int64_t pitch = 0;
+  int64_t width = 0;  ///< The elements in one load. Codes share their zero and their scale within it.
+
+  bool operator==(const Format&) const = default;
+};
+
 /// Local 0 is the sum of `a * b` over further axes: a matrix product, or with windowed loads a convolution.
 struct Product {
   Shape extents;
   Expr a;
   Expr b;
-  bool half = false;            ///< Whether the operands may be rounded to float16.
-  bool full_precision = false;  ///< Whether `precision=fp16` leaves it alone, since the model has no product here.
+  bool half = false;             ///< Whether the operands may be rounded to float16.
+  bool full_precision = false;   ///< Whether `precision=fp16` leaves it alone, since the model has no product here.
+  std::optional<Format> format;  ///< Of `b`, once weights are packed. The columns are the node's last axis.
+  // A product of a few rows may have further sums, which are its further locals. They need a format.
+  Expr gate;       ///< A second `b`.
+  Expr statistic;  ///< Summed as it is. Like `a`, it is the same for all columns.
+
+  [[nodiscard]] bool has_one_sum() const { return !gate.defined() && !statistic.defined(); }
 };
 
 /// Which queries of an attention give zeros in place of NaN.
@@ -83,15 +101,6 @@ struct Attention {
   Expr sink;  ///< If defined, the score of a further key whose value is zero.
 };
 
-/// Products of a few rows, which only stream their weights. The node's shape is [rows..., columns], and axis `rank` is
-/// the depth. Local i is the sum of `a * weights[i]`, and the local after those the sum of `statistic`.
-struct Projection {
-  Size depth;
-  Expr a;
-  std::vector<Expr> weights;
-  Expr statistic;  ///< Like `a`, the same for all columns.
-};
-
 /// A tensor in which `count` places along one axis are replaced, as when a cache gets new rows. Local 0 is the element.
 /// If `kept` reads an input in order and the caller gives one buffer for both, only the new places are written.
 struct Append {
@@ -102,6 +111,7 @@ struct Append {
   Expr kept;            ///< The other elements.
   bool clears = false;  ///< Whether nothing after the new places matters. A separate result has zeros there.
   Size used;            ///< No `first + count` exceeds it. It does not steer the device's work.
+  const char* overrun = "";  ///< The error if one does after all.
 };
 
 /// Local 0 is `term` reduced along `axis`, up to the element's own place.
@@ -139,7 +149,7 @@ struct Suppress {
 };
 
 using Primitive = std::variant<Input, Constant, Map, Reduce, Rows, Product, Attention, Recurrence, Scan, Sort, Scatter,
-                               Suppress, Projection, Append>;
+                               Suppress, Append>;
 
 /// What reducing nothing gives.
 Expr identity_of(Reduction reduction, DType type);

@@ -4,6 +4,7 @@
 
 #include "ir/error.h"
 #include "ir/graph.h"
+#include "ir/operands.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "ir/trace.h"
@@ -54,6 +55,26 @@ std::string describe(const Expr& expr, const HashMap<std::string>& texts) {
   // clang-format on
 }
 
+/// What a primitive holds beside its extents and expressions.
+std::string settings_of(const Primitive& op) {
+  const auto name = [](Reduction reduction) {
+    return std::array{" sum", " product", " max", " min"}.at(static_cast<size_t>(reduction));
+  };
+  const auto flag = [](bool is_set, const char* word) { return is_set ? word : ""; };
+  std::string text = flag(rounds_operands(op), " half");
+  if (const auto* reduce = std::get_if<Reduce>(&op))
+    text += cat(name(reduce->reduction), flag(reduce->may_be_late, " late"));
+  if (const auto* append = std::get_if<Append>(&op)) text += cat(" ", append->axis);
+  if (const auto* rows = std::get_if<Rows>(&op)) {
+    text += cat(" ", rows->row_rank);
+    for (const Rows::Stage& stage : rows->stages) text += name(stage.reduction);
+  }
+  if (const auto* product = std::get_if<Product>(&op); product != nullptr && product->format) {
+    text += cat(" ", product->format->type, "x", product->format->width, flag(product->gate.defined(), " gated"));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string to_string(const Size& size) {
@@ -93,14 +114,15 @@ std::string to_string(const Expr& expr) {
 }
 
 std::string to_string(const Graph& graph) {
-  static constexpr std::array kKinds{"input",      "constant", "map",  "reduce",  "rows",     "product",    "attention",
-                                     "recurrence", "scan",     "sort", "scatter", "suppress", "projection", "append"};
+  static constexpr std::array kKinds{"input",      "constant", "map",  "reduce",  "rows",     "product", "attention",
+                                     "recurrence", "scan",     "sort", "scatter", "suppress", "append"};
   static_assert(kKinds.size() == std::variant_size_v<Primitive>);
   std::string text;
   for (const ValueId value : graph.order()) {
     const Node& node = graph[value];
     const Shape domain = node.domain();
-    text += cat("%", value, ": ", node.type, "[", symbolic(node.shape), "] = ", kKinds.at(node.op.index()));
+    text += cat("%", value, ": ", node.type, "[", symbolic(node.shape), "] = ", kKinds.at(node.op.index()),
+                settings_of(node.op));
     if (domain.size() > node.shape.size()) {
       text += cat(" over [", symbolic(std::span(domain).subspan(node.shape.size())), "]");
     }

@@ -168,12 +168,13 @@ uint64_t apply_integer(Op op, DType type, int64_t a, int64_t b) {
 
 const char* name_of(Op op) {
   static constexpr std::array kNames{
-      "constant", "size",   "nonnegative", "is_zero",    "load",        "local",    "require",    "cast",
-      "bitcast",  "negate", "not",         "abs",        "floor",       "ceil",     "round_even", "trunc",
-      "is_nan",   "is_inf", "add",         "accumulate", "subtract",    "multiply", "min",        "max",
-      "and",      "or",     "xor",         "shift_left", "shift_right", "less",     "less_equal", "equal",
-      "select",   "divide", "remainder",   "reciprocal", "sqrt",        "rsqrt",    "pow",        "exp",
-      "expm1",    "log",    "log1p",       "sin",        "cos",         "atan",     "tanh",       "erf"};
+      "constant",    "size",       "nonnegative", "is_zero", "load",   "local",      "require",
+      "cast",        "bitcast",    "negate",      "not",     "abs",    "floor",      "ceil",
+      "round_even",  "trunc",      "is_nan",      "is_inf",  "add",    "accumulate", "subtract",
+      "multiply",    "min",        "max",         "and",     "or",     "xor",        "shift_left",
+      "shift_right", "less",       "less_equal",  "equal",   "select", "dequantize", "divide",
+      "remainder",   "reciprocal", "sqrt",        "rsqrt",   "pow",    "exp",        "expm1",
+      "log",         "log1p",      "sin",         "cos",     "atan",   "tanh",       "erf"};
   static_assert(kNames.size() == static_cast<size_t>(Op::kErf) + 1);
   return kNames.at(static_cast<size_t>(op));
 }

@@ -19,7 +19,7 @@ enum class Op : uint8_t {
   kNegate, kNot, kAbs, kFloor, kCeil, kRoundEven, kTrunc, kIsNaN, kIsInf,
   // Each operation on floats rounds as written, but kAccumulate, a sum's addition, may fuse with a product or move.
   kAdd, kAccumulate, kSubtract, kMultiply, kMin, kMax, kAnd, kOr, kXor, kShiftLeft, kShiftRight,
-  kLess, kLessEqual, kEqual, kSelect,
+  kLess, kLessEqual, kEqual, kSelect, kDequantize,
   // From here on, operations cost several instructions.
   kDivide, kRemainder, kReciprocal, kSqrt, kRsqrt, kPow, kExp, kExpm1, kLog, kLog1p, kSin, kCos, kAtan, kTanh, kErf,
 };

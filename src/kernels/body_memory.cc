@@ -107,7 +107,7 @@ void Body::emit_stores(const Run& run) {
   if (!run.active.is(1)) condition += cat("if (", emit(run.active), ") ");
   for (auto element = run.elements.begin(); element != run.elements.end();) {
     const Access access = access_of(run, element->first);
-    if (access.width * bits(type) < 8) fail("internal error: a store of half a byte");
+    if (access.width * bits(type) < 8) fail("internal error: a store of part of a byte");
     std::vector<std::string> values;
     for (int64_t lane = 0; lane < access.width; ++lane) values.push_back(emit((element++)->second));
     const std::string address = address_of(run, access, true);

@@ -97,7 +97,7 @@ struct Target {
   const gpu::Capabilities& capabilities;
   const gpu::Tuning& tuning;
   /// For a reduction whose number of terms may change between replays of one plan. Its parameters lie in the table.
-  bool elastic = false;
+  bool late = false;
 
   [[nodiscard]] const ir::Node& node() const { return graph[value]; }
 };

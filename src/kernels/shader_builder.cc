@@ -98,7 +98,7 @@ Dispatch ShaderBuilder::finish(const ir::Size& groups, const ir::Size& flops, st
   define("SUBGROUP_SIZE", dispatch_.subgroup_size);
   define("BUFFER_COUNT", dispatch_.buffers.size());
   define("PASS", dispatch_.repeats.is(1) ? "0" : "parameters.narrow[NARROW_COUNT - 1]");
-  define("PUSH_CONSTANT_BYTES", target_.elastic ? 0 : gpu::kPushConstantBytes);
+  define("PUSH_CONSTANT_BYTES", target_.late ? 0 : gpu::kPushConstantBytes);
   define("UNROLLING", target_.tuning.unrolls_loops ? "unroll" : "dont_unroll");
   define("USES_FLOAT64", uses_float64_);
   define("KEEPS_FLOAT_SPECIALS", device.keeps_float_specials);

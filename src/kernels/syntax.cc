@@ -84,6 +84,8 @@ std::string glsl_operation(const ir::Expr& expr, std::span<const std::string> op
       return glsl_decode(expr->target, glsl_encode(expr->source, operands), 0);
     case Op::kSelect:
       return cat(operands[0], " ? ", operands[1], " : ", operands[2]);
+    case Op::kDequantize:
+      return cat("op_multiply(op_subtract(float(", operands[0], "), ", operands[1], "), ", operands[2], ")");
     case Op::kNegate:
       return wrapped("-" + operands[0], type);
     case Op::kNot:

@@ -103,8 +103,9 @@ inline constexpr ir::TypeSet kAnyType = kNumbers | kBool;
 /// A node that has one of these anywhere is declined, unless its row has it.
 inline constexpr ir::TypeSet kFloat8s{DType::kF8E4M3FN, DType::kF8E4M3FNUZ, DType::kF8E5M2, DType::kF8E5M2FNUZ,
                                       DType::kF8E8M0};
-/// With the 4-bit integers and the 8-bit floats, which few operators take.
-inline constexpr ir::TypeSet kAnyStored = kAnyType | kFloat8s | ir::TypeSet{DType::kI4, DType::kU4};
+inline constexpr ir::TypeSet kSubBytes{DType::kI2, DType::kU2, DType::kI4, DType::kU4};
+/// With the types that few operators take.
+inline constexpr ir::TypeSet kAnyStored = kAnyType | kFloat8s | kSubBytes;
 
 /// The lowerings of elementwise operators. The result has the first operand's type, or is bool if the function's is.
 Lowering unary(std::function<Expr(const Expr&)> function);

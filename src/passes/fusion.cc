@@ -99,12 +99,13 @@ class Fuser {
 
   [[nodiscard]] bool is_worth_inlining(ValueId value, const Node& reader) const {
     const Node& producer = graph_[value];
-    if (!producer.is<ir::Map>() || is_view(producer) || !allows(producer, reader)) return false;
-    if (policy_ != gpu::Fusion::kAll && producer.origin != reader.origin && !uses_.is_private(value)) return false;
+    if (!producer.is<ir::Map>() || is_view(producer)) return false;
     // A product's operands are computed once for each tile, and only a plain load of them runs at full speed.
     for (const Expr& operand : ir::matrix_operands(reader.op)) {
       if (!loads_of(value, operand).empty()) return expands_weights(producer);
     }
+    if (!allows(producer, reader)) return false;
+    if (policy_ != gpu::Fusion::kAll && producer.origin != reader.origin && !uses_.is_private(value)) return false;
     if (cost_of(producer.result) <= kCheap) return true;
     ir::HashSet loads;
     for (const Expr* expr : reader.expressions()) {
@@ -114,7 +115,7 @@ class Fuser {
     return static_cast<double>(loads.size()) * typical_count(domain) <= kMostRepeats * typical_count(producer.shape);
   }
 
-  /// Whether the map turns narrow weights into wide ones, which must then never be stored.
+  /// Whether the map turns narrow weights into wide ones, which must then never be stored, whatever the policy.
   [[nodiscard]] bool expands_weights(const Node& map) const {
     const auto operands = map.operands();
     const auto is_weight = [&](ValueId value) { return graph_[value].is<ir::Constant>(); };

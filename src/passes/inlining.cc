@@ -107,6 +107,32 @@ bool reads_in_order(const ir::Graph& graph, const Expr& load, const ir::Shape& s
          ir::product(graph[load->id].shape) == ir::product(shape);
 }
 
+void record_inverse(ir::Graph& graph, const Expr& load, const ir::Shape& domain,
+                    const std::function<Expr(const ir::Index&)>& element, bool exact) {
+  const ir::Size position = graph.position(load);
+  std::vector<std::pair<int64_t, size_t>> strides;
+  for (size_t axis = 0; axis < domain.size(); ++axis) {
+    if (!load.dependence().on_axis(axis)) continue;
+    const auto stride = ir::stride_of(position, axis);
+    if (!stride) return;
+    strides.emplace_back(stride->offset(), axis);
+  }
+  std::ranges::sort(strides);
+  const ir::Node& source = graph[load->id];
+  const ir::Size place = ir::flatten(ir::axes_over(source.shape), source.shape);
+  ir::Index index(domain.size());
+  int64_t covered = 1;
+  for (const auto& [stride, axis] : strides) {
+    if (stride != covered) return;
+    index[axis] = place / stride % domain[axis];
+    covered *= domain[axis].offset();
+  }
+  if (position.offset() != 0 || !load.operand(0).is(1) || !ir::product(source.shape).is(covered)) return;
+  const ir::ValueId rebuilt =
+      graph.add({.type = source.type, .shape = source.shape, .op = ir::Map{}, .result = element(index)});
+  graph.inverses.push_back({load->id, rebuilt, exact});
+}
+
 void redirect(ir::Graph& graph, ir::ValueId value, ir::ValueId source, ir::Index index) {
   ir::Node& node = graph[value];
   node.op = ir::Map{};

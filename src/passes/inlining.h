@@ -30,6 +30,11 @@ void inline_views(const ir::Graph& graph, ir::Node& reader);
 /// Whether `load` reads a tensor of as many elements as `shape` has, in the same order.
 bool reads_in_order(const ir::Graph& graph, const ir::Expr& load, const ir::Shape& shape);
 
+/// If `load` reads each element of a constant exactly once over `domain`, notes that the constant can be rebuilt from
+/// `element`, which gives the same at any axes.
+void record_inverse(ir::Graph& graph, const ir::Expr& load, const ir::Shape& domain,
+                    const std::function<ir::Expr(const ir::Index&)>& element, bool exact = true);
+
 /// Turns `value` into a map that reads `source` at `index`.
 void redirect(ir::Graph& graph, ir::ValueId value, ir::ValueId source, ir::Index index);
 

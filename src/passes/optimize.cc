@@ -12,7 +12,9 @@ void optimize(ir::Graph& graph, const Settings& settings) {
   place_outputs(graph);
   choose_precision(graph, settings);
   pack_weights(graph, settings);
-  join_projections(graph, settings);
+  choose_formats(graph, settings);
+  fuse_gemv(graph, settings);
+  mark_late_sums(graph);
 }
 
 }  // namespace ortvk::passes

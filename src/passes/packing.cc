@@ -1,10 +1,7 @@
-#include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
-#include "ir/streaming.h"
 #include "passes/inlining.h"
 #include "passes/passes.h"
 
@@ -47,35 +44,9 @@ std::optional<WeightAxes> find_weight(const ir::Graph& graph, const Node& node, 
                                                                                           : std::nullopt;
 }
 
-/// For an element of the weight, the axes at which `load` reads it, if it reads each element exactly once.
-std::optional<Index> invert(const ir::Graph& graph, const Expr& load, const Shape& domain, const WeightAxes& axes) {
-  const Size position = graph.position(load);
-  std::vector<std::pair<int64_t, size_t>> strides;
-  for (const auto* group : {&axes.lines, &axes.depth}) {
-    for (const size_t axis : *group) {
-      if (domain[axis].is(1)) continue;
-      const auto stride = ir::stride_of(position, axis);
-      if (!stride) return std::nullopt;
-      strides.emplace_back(stride->offset(), axis);
-    }
-  }
-  std::sort(strides.begin(), strides.end());
-  const Shape& shape = graph[load->id].shape;
-  const Size element = ir::flatten(ir::axes_over(shape), shape);
-  Index index(domain.size());
-  int64_t covered = 1;
-  for (const auto& [stride, axis] : strides) {
-    if (stride != covered) return std::nullopt;
-    index[axis] = element / stride % domain[axis];
-    covered *= domain[axis].offset();
-  }
-  const bool whole = position.offset() == 0 && load.operand(0).is(1) && ir::product(shape).is(covered);
-  return whole ? std::optional(index) : std::nullopt;
-}
-
 /// Packs as [lines, depth], so that a tile or a single row reads along the sum. Where the lanes of a thin product run
 /// along a batch axis, as in a depthwise convolution, it is [depth, lines] instead. For direct products, neighbouring
-/// lines take turns, unless a projection may have to stream them.
+/// lines take turns, unless a GEMV may have to stream them.
 class Packer {
  public:
   Packer(ir::Graph& graph, Node& node, WeightAxes axes, const Settings& settings)
@@ -88,8 +59,9 @@ class Packer {
     depth_first_ = is_thin(roles, node.shape) && !roles.batch.empty();
     depth_ = ir::product(product_.extents);
     padded_depth_ = depth_first_ || depth_ < kRowAlignment ? depth_ : round_up(depth_, kRowAlignment);
-    paired_ = settings.paired_weights && product_.half && !is_thin(roles, node.shape) && !may_be_projected(roles) &&
-              is_multiple(padded_depth_, kPairedTerms) && is_multiple(lines(), 2);
+    paired_ = settings.paired_weights && product_.half && !is_thin(roles, node.shape) &&
+              fewest_rows(roles) > settings.tuning.gemv_rows && is_multiple(padded_depth_, kPairedTerms) &&
+              is_multiple(lines(), 2);
   }
 
   void pack(Expr& weight, Expr& other) {
@@ -111,23 +83,20 @@ class Packer {
     const ValueId packed = graph_.add(
         {.type = narrows ? ir::DType::kF16 : source.type, .shape = shape, .op = ir::Map{}, .result = element});
 
-    if (const auto inverse = invert(graph_, load, domain_, axes_)) {
-      const Expr rebuilt = graph_.load(packed, packed_index(*inverse));
-      graph_.inverses.push_back(
-          {load->id, graph_.add({.type = source.type, .shape = source.shape, .op = ir::Map{}, .result = rebuilt}),
-           !narrows});
-    }
-    weight = graph_.load(packed, packed_index(ir::axes_over(domain_)));
+    const auto load_at = [&](const Index& axes) { return graph_.load(packed, packed_index(axes)); };
+    record_inverse(graph_, load, domain_, load_at, !narrows);
+    weight = load_at(ir::axes_over(domain_));
     if (!same(padded_depth_, depth_)) pad_sum(packed, weight, other);
   }
 
  private:
   [[nodiscard]] Size lines() const { return ir::product(ir::permuted(domain_, axes_.lines)); }
 
-  [[nodiscard]] bool may_be_projected(const ir::ProductAxes& roles) const {
-    int64_t fewest_rows = 1;
-    for (const size_t axis : roles.rows) fewest_rows *= domain_[axis].is_constant() ? domain_[axis].offset() : 1;
-    return product_.extents.size() == 1 && fewest_rows <= ir::kMostProjectedRows;
+  /// A convolution has no limit, as it is never a GEMV.
+  [[nodiscard]] int64_t fewest_rows(const ir::ProductAxes& roles) const {
+    int64_t rows = 1;
+    for (const size_t axis : roles.rows) rows *= domain_[axis].is_constant() ? domain_[axis].offset() : 1;
+    return product_.extents.size() == 1 ? rows : INT64_MAX;
   }
 
   [[nodiscard]] Shape arranged(const Size& line, const Size& depth) const {

@@ -50,7 +50,13 @@ void choose_precision(ir::Graph& graph, const Settings& settings);
 /// Gives each product's weights the one layout that its kernels read.
 void pack_weights(ir::Graph& graph, const Settings& settings);
 
+/// Lays quantised weights along their sums, and says of each product's weight how it lies, if a GEMV can stream it.
+void choose_formats(ir::Graph& graph, const Settings& settings);
+
 /// Joins a product of a few rows with the norm before it, and with the other half of a gated unit.
-void join_projections(ir::Graph& graph, const Settings& settings);
+void fuse_gemv(ir::Graph& graph, const Settings& settings);
+
+/// Finds the sums of a decoder's mask, whose length changes with every token.
+void mark_late_sums(ir::Graph& graph);
 
 }  // namespace ortvk::passes

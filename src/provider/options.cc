@@ -217,7 +217,7 @@ constexpr auto kOptions = std::to_array<Option>({
      }},
     {"cache_dir", [](Value value, Parsed& parsed) { parsed.options.cache_dir = value.path(); }},
     {"memory_limit", [](Value value, Parsed& parsed) { parsed.options.memory_limit = value.at_least<int64_t>(1); }},
-    {"mirror_caches", [](Value value, Parsed& parsed) { parsed.options.mirror_caches = value.flag(); }},
+    {"mirror_caches", [](Value value, Parsed& parsed) { parsed.options.keep_mirrors = value.flag(); }},
     {"report_path", [](Value value, Parsed& parsed) { parsed.options.report_path = value.path(); }},
     {"debug", parse_debug},
     {"ep.dml.disable_graph_fusion",

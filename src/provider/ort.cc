@@ -56,7 +56,7 @@ Owned<OrtKeyValuePairs> to_pairs(const std::map<std::string, std::string>& entri
 
 std::optional<ir::DType> to_dtype(ONNXTensorElementDataType type) {
   using enum ir::DType;
-  constexpr int kFloat8E8M0 = 24;  // Newer than the headers.
+  constexpr int kFloat8E8M0 = 26;  // Newer than the headers, and not ONNX's own number for it.
   static const std::map<int, ir::DType> kTypes = {
       {ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL, kBool},
       {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4, kI4},
@@ -78,6 +78,8 @@ std::optional<ir::DType> to_dtype(ONNXTensorElementDataType type) {
       {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2, kF8E5M2},
       {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2FNUZ, kF8E5M2FNUZ},
       {kFloat8E8M0, kF8E8M0},
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2, kU2},
+      {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2, kI2},
   };
   const auto found = kTypes.find(type);
   if (found == kTypes.end()) return std::nullopt;

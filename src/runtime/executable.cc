@@ -55,7 +55,7 @@ class Executable::State {
     Frame frame(context_, weights_, *inputs);
     try {
       Bound bound = bind(first_entry_, first_key_, frame);
-      plan_for(bound, std::vector(bound.program->extensions().size(), kernels::Appending::kApart));
+      plan_for(bound, std::vector(bound.program->aliases().size(), kernels::Aliasing::kApart));
     } catch (const NoData&) {
       return;  // A shape depends on an input's elements, which the first run brings.
     } catch (const gpu::OutOfMemory&) {
@@ -163,7 +163,7 @@ class Executable::State {
     };
   }
 
-  std::shared_ptr<Replayer> plan_for(Bound& bound, std::span<const kernels::Appending> ways) {
+  std::shared_ptr<Replayer> plan_for(Bound& bound, std::span<const kernels::Aliasing> ways) {
     const std::scoped_lock lock(mutex_);
     return bound.program->plan_for(context_, bound.sizes, ways);
   }
@@ -183,7 +183,7 @@ class Executable::State {
   ir::Hash first_key_;
   size_t number_;
   std::vector<std::string> output_names_;
-  Mirrors mirrors_{context_.options.mirror_caches};
+  Mirrors mirrors_{context_.options.keep_mirrors};
   std::atomic<int64_t> runs_ = 0;
   std::set<size_t> segment_starts_;
   ir::HashMap<std::vector<std::shared_ptr<Compiled>>> programs_;  ///< By their entry's key.
@@ -192,8 +192,7 @@ class Executable::State {
 };
 
 ir::TypeSet device_types(const gpu::Capabilities& capabilities) {
-  const ir::TypeSet always =
-      ops::kFloats | ops::kIntegers | ops::kBool | ops::kFloat8s | ir::TypeSet{ir::DType::kI4, ir::DType::kU4};
+  const ir::TypeSet always = ops::kFloats | ops::kIntegers | ops::kBool | ops::kFloat8s | ops::kSubBytes;
   return capabilities.float64 ? always | ir::TypeSet{ir::DType::kF64} : always;
 }
 

@@ -28,12 +28,12 @@ struct DebugOptions {
 };
 
 struct Options {
-  std::vector<std::string> masks;     ///< What `disable_metacommands` and `debug` take from the device's traits.
-  std::optional<gpu::Fusion> fusion;  ///< In place of the device's own.
-  bool half_precision = false;        ///< `precision=fp16`.
-  bool keep_scratch = true;           ///< False releases scratch memory after each run.
-  bool mirror_caches = false;  ///< The caller never writes to a cache in host memory, so the device may keep a copy.
-  bool spin = false;           ///< Poll for the whole of every wait, not only for short ones.
+  std::vector<std::string> masks;       ///< What `disable_metacommands` and `debug` take from the device's traits.
+  std::optional<gpu::Fusion> fusion;    ///< In place of the device's own.
+  bool half_precision = false;          ///< `precision=fp16`.
+  bool keep_scratch = true;             ///< False releases scratch memory after each run.
+  bool keep_mirrors = false;            ///< `mirror_caches`: a host tensor that is an alias changes only in runs.
+  bool spin = false;                    ///< Poll for the whole of every wait, not only for short ones.
   std::filesystem::path cache_dir;      ///< Empty turns the cache off.
   std::optional<int64_t> memory_limit;  ///< Bytes of device memory.
   std::filesystem::path report_path;    ///< Empty for no report and no profiling.

@@ -119,13 +119,13 @@ std::optional<ir::Evaluator> Program::admit(ops::Environment& environment) const
 }
 
 std::shared_ptr<Replayer> Program::plan_for(const Context& context, ir::Evaluator& sizes,
-                                            std::span<const kernels::Appending> ways) {
+                                            std::span<const kernels::Aliasing> ways) {
   const std::vector<bool>& binds = schedule_->key().binds;
   Key key;
   for (size_t i = 0; i < binds.size(); ++i) {
     if (binds[i]) key.push_back(sizes.symbols()[i]);
   }
-  for (const kernels::Appending way : ways) key.push_back(static_cast<int64_t>(way));
+  for (const kernels::Aliasing way : ways) key.push_back(static_cast<int64_t>(way));
   if (const auto known = plans_.find(key); known != plans_.end()) {
     recent_.splice(recent_.begin(), recent_, known->second);
     return recent_.front().second;

@@ -22,14 +22,14 @@ class Program {
 
   /// The run's symbols, if this program is right for it.
   std::optional<ir::Evaluator> admit(ops::Environment& environment) const;
-  /// `ways` has one for each extension.
+  /// `ways` has one for each alias.
   std::shared_ptr<Replayer> plan_for(const Context& context, ir::Evaluator& sizes,
-                                     std::span<const kernels::Appending> ways);
+                                     std::span<const kernels::Aliasing> ways);
 
   /// Without its graph, which `graph` gives.
   [[nodiscard]] const ops::Segment& segment() const { return segment_; }
   [[nodiscard]] const ir::Graph& graph() const { return schedule_->graph(); }
-  [[nodiscard]] const std::vector<Extension>& extensions() const { return schedule_->extensions(); }
+  [[nodiscard]] const std::vector<passes::Alias>& aliases() const { return schedule_->aliases(); }
 
  private:
   using Key = std::vector<int64_t>;

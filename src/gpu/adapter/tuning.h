@@ -49,6 +49,8 @@ struct Tuning {
   int64_t row_registers = 32;         ///< That a thread may spend on its share of a row.
   int64_t attention_features = 256;   ///< Beyond this an attention's totals no longer fit a thread's registers.
   int64_t few_terms = 16;             ///< A thread's share of a sum below which more threads cost more than they save.
+  int64_t gemv_rows = 4;              ///< Up to this many rows, a product is bound by reading its weights.
+  int64_t gemv_depth = 64;            ///< A shorter sum would leave most of a subgroup idle there.
   int64_t deep_sum = 2304;     ///< From so many terms on, split-K among large tiles beats smaller tiles that are whole.
   int64_t few_keys = 256;      ///< So few steps of an attention are not worth a longer shader.
   int64_t keys_in_part = 128;  ///< A decoding step with no more keys is quicker than the dispatch that merges parts.

@@ -23,21 +23,21 @@ class AppendKernel final : public Kernel {
         node_(target.node()),
         append_(std::get<ir::Append>(node_.op)),
         width_(append_.axis + 1 < node_.shape.size() ? width_dividing(node_.shape.back(), natural_width(target)) : 1) {
-    for (const Appending way : {Appending::kApart, Appending::kInPlace, Appending::kJournaled}) {
+    for (const Aliasing way : {Aliasing::kApart, Aliasing::kInPlace, Aliasing::kJournaled}) {
       list({std::string(candidate_name(way)), [=, this] { return build(way); }});
     }
   }
 
  private:
-  [[nodiscard]] Variant build(Appending way) const {
+  [[nodiscard]] Variant build(Aliasing way) const {
     ir::Shape written = node_.shape;
-    if (way != Appending::kApart) written[append_.axis] = append_.count;
+    if (way != Aliasing::kApart) written[append_.axis] = append_.count;
     const Size chunks = ir::product(written) / width_;
     const Size lines = ir::product(std::span(written).first(append_.axis));
     const Size rows_start = journal_rows_offset(lines) / byte_size(node_.type, 1);
     ShaderBuilder shader(target_, "append.comp", kThreads);
     shader.define("CHUNKS", chunks);
-    if (way == Appending::kJournaled) {
+    if (way == Aliasing::kJournaled) {
       shader.set_workspace({node_.type, {rows_start + ir::product(written)}});
       shader.define("JOURNAL", shader.buffer(kWorkspace, true));
       shader.define("CHUNKS_IN_LINE", ir::product(std::span(written).subspan(append_.axis)) / width_);
@@ -48,11 +48,11 @@ class AppendKernel final : public Kernel {
     for (int64_t lane = 0; lane < width_; ++lane) {
       ir::Index index = ir::unflatten(start + lane, written);
       const Size first = to_size(instantiate(append_.first, index));
-      const Expr element = way == Appending::kApart ? epilogue(target_, index, element_at(index, first))
-                                                    : instantiate(append_.fresh, index);
-      if (way != Appending::kApart) index[append_.axis] += first;
+      const Expr element = way == Aliasing::kApart ? epilogue(target_, index, element_at(index, first))
+                                                   : instantiate(append_.fresh, index);
+      if (way != Aliasing::kApart) index[append_.axis] += first;
       body.store(target_.value, ir::flatten(index, node_.shape), element);
-      if (way != Appending::kJournaled) continue;
+      if (way != Aliasing::kJournaled) continue;
       body.store(kWorkspace, rows_start + start + lane, element);
       if (lane == 0) body.assign("first", cast(value_of(first), DType::kI32));
     }
@@ -78,9 +78,9 @@ class AppendKernel final : public Kernel {
 
 }  // namespace
 
-std::string_view candidate_name(Appending way) {
-  if (way == Appending::kApart) return "append/apart";
-  return way == Appending::kInPlace ? "append/in-place" : "append/journaled";
+std::string_view candidate_name(Aliasing way) {
+  if (way == Aliasing::kApart) return "append/apart";
+  return way == Aliasing::kInPlace ? "append/in-place" : "append/journaled";
 }
 
 std::unique_ptr<Kernel> make_append(const Target& target) { return kernel_for<AppendKernel, ir::Append>(target); }

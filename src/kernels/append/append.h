@@ -8,7 +8,7 @@
 
 namespace ortvk::kernels {
 
-enum class Appending : uint8_t {
+enum class Aliasing : uint8_t {
   kApart,      ///< The whole result is written.
   kInPlace,    ///< The result is the tensor that it keeps, so only the new places are written.
   kJournaled,  ///< The same, and the workspace gets a journal, from which the host can repeat the append.
@@ -18,6 +18,6 @@ enum class Appending : uint8_t {
 /// int32 for each line, which is its first new place, and from this many bytes on the new [lines, count, elements].
 inline ir::Size journal_rows_offset(const ir::Size& lines) { return round_up(lines * 4, 16); }
 
-std::string_view candidate_name(Appending way);
+std::string_view candidate_name(Aliasing way);
 
 }  // namespace ortvk::kernels

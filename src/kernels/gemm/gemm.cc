@@ -135,7 +135,7 @@ class GemmKernel final : public Kernel {
 std::unique_ptr<Kernel> make_gemm(const Target& target) {
   const ir::Node& node = target.node();
   const auto* product = std::get_if<ir::Product>(&node.op);
-  if (product == nullptr || bits(product->a.type()) < 32) return nullptr;
+  if (product == nullptr || !product->has_one_sum() || bits(product->a.type()) < 32) return nullptr;
   const ir::ProductAxes axes = axes_of(*product, node.shape);
   return is_thin(axes, node.shape) ? nullptr : std::make_unique<GemmKernel>(target, axes);
 }

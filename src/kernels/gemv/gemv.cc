@@ -1,11 +1,9 @@
 // Products of a few rows, which are bound by how fast the weights stream in.
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "ir/error.h"
 #include "ir/rewrite.h"
-#include "ir/streaming.h"
 #include "kernels/body.h"
 #include "kernels/families.h"
 #include "kernels/indexing.h"
@@ -24,19 +22,16 @@ constexpr int64_t kMostUnrolledSteps = 4;
 
 class GemvKernel final : public Kernel {
  public:
-  GemvKernel(const Target& target, ir::Projection projection)
+  GemvKernel(const Target& target, const ir::Product& product, const ir::Format& format)
       : target_(target),
         node_(target.node()),
-        projection_(std::move(projection)),
+        product_(product),
+        format_(format),
         row_shape_(node_.shape.begin(), node_.shape.end() - 1),
-        columns_(node_.shape.back().offset()) {
-    for (const Expr& weight : projection_.weights) {
-      const auto streamed = ir::find_streamed(target.graph, node_, weight, projection_.depth);
-      if (!streamed) fail("internal error: a projection's weight cannot be streamed");
-      weights_.push_back(*streamed);
-    }
-    width_ = weights_.front().width;
-    chunks_ = ceil_div(projection_.depth, width_).offset();
+        columns_(node_.shape.back().offset()),
+        weights_{product.b},
+        chunks_(ceil_div(product.extents[0], format.width).offset()) {
+    if (product.gate.defined()) weights_.push_back(product.gate);
     const int most_lanes = std::min(kMostLanes, target_.capabilities.max_invocations);
     const int lanes = std::min(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(chunks_))), most_lanes);
     const int64_t own_columns = std::max<int64_t>(sums_in_team(lanes) / std::ssize(weights_), 1);
@@ -44,11 +39,12 @@ class GemvKernel final : public Kernel {
   }
 
   [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
-    const bool has_few_rows = node_.is<ir::Projection>() || sizes.evaluate(rows()) <= ir::kMostProjectedRows;
+    const bool has_few_rows = !product_.has_one_sum() || sizes.evaluate(rows()) <= target_.tuning.gemv_rows;
     return has_few_rows ? Kernel::bids(sizes) : std::vector<Bid>();
   }
 
  private:
+  [[nodiscard]] bool is_quantized() const { return is_integer(format_.type); }
   [[nodiscard]] Size rows() const { return ir::product(row_shape_); }
 
   [[nodiscard]] Variant build(int lanes, int64_t own_columns) const {
@@ -56,31 +52,34 @@ class GemvKernel final : public Kernel {
     ShaderBuilder shader(target_, "gemv.comp", threads);
     shader.use_subgroups();
     std::string codes;
-    for (const auto& weight : weights_) codes += cat(codes.empty() ? "" : ", ", shader.buffer(weight.codes, false));
+    for (const Expr& weight : weights_) {
+      codes += cat(codes.empty() ? "" : ", ", shader.buffer((is_quantized() ? weight.operand(0) : weight)->id, false));
+    }
     shader.define("CODES", codes);
-    shader.define("CODE_BITS", bits(weights_.front().type));
+    shader.define("CODE_BITS", bits(format_.type));
+    shader.define("SIGNED_CODES", is_signed_integer(format_.type));
     shader.define("LATE_OFFSETS", has_narrow_scales());
-    shader.define("PITCH", weights_.front().pitch / width_);
+    shader.define("PITCH", format_.pitch / format_.width);
     shader.define("WEIGHTS", weights_.size());
-    shader.define("WIDTH", width_);
+    shader.define("WIDTH", format_.width);
     shader.define("CHUNKS", chunks_);
     shader.define("LANES", lanes);
     shader.define("STEP_UNROLLING", chunks_ <= kMostUnrolledSteps * lanes ? "UNROLLING" : "dont_unroll");
     shader.define("OWN_COLUMNS", own_columns);
-    shader.define("HAS_STATISTIC", !projection_.statistic.is(0));
+    shader.define("HAS_STATISTIC", product_.statistic.defined());
     shader.define("ROWS", rows());
     shader.define("COLUMNS", columns_);
     write_row(shader);
     write_blocks(shader);
     write_store(shader);
     const int64_t tile = threads / lanes * own_columns;
-    const Size flops = ir::product(node_.shape) * projection_.depth * (2 * weights_.size());
+    const Size flops = ir::product(node_.shape) * product_.extents[0] * (2 * weights_.size());
     return {{shader.finish(rows() * ceil_div(Size(columns_), tile), flops)}};
   }
 
   /// More sums share the work on the row, but leave fewer threads to keep loads under way.
   [[nodiscard]] int64_t sums_in_team(int lanes) const {
-    int64_t sums = weights_.front().scale.defined() ? 16 : 8;
+    int64_t sums = is_quantized() ? 16 : 8;
     const int64_t wanted_threads = target_.tuning.busy_threads() * 5 / 4;
     while (sums > 2 && columns_ * std::ssize(weights_) / sums * lanes < wanted_threads) sums /= 2;
     return sums;
@@ -88,8 +87,9 @@ class GemvKernel final : public Kernel {
 
   /// Whether the model computes in 16 bits, so that a sum need not be good to all of float32's.
   [[nodiscard]] bool has_narrow_scales() const {
-    const Expr& scale = weights_.front().scale;
-    return scale.defined() && scale.op() == ir::Op::kLoad && bits(target_.graph[scale->id].type) == 16;
+    if (!is_quantized()) return false;
+    const Expr& scale = product_.b.operand(2);
+    return scale.op() == ir::Op::kLoad && bits(target_.graph[scale->id].type) == 16;
   }
 
   [[nodiscard]] ir::Index row_of(Body& body) const { return ir::unflatten(body.index("row", rows()), row_shape_); }
@@ -97,14 +97,13 @@ class GemvKernel final : public Kernel {
   void write_row(ShaderBuilder& shader) const {
     Body body(shader, "row");
     const ir::Index row = row_of(body);
-    const Size first = body.index("chunk", chunks_) * width_;
+    const Size first = body.index("chunk", chunks_) * format_.width;
     Expr statistic = body.variable("statistic", DType::kF32);
-    for (int64_t lane = 0; lane < width_; ++lane) {
+    for (int64_t lane = 0; lane < format_.width; ++lane) {
       const ir::Index axes = ir::joined(row, ir::Index{0, first + lane});
-      const Expr inside = below(first + lane, projection_.depth);
-      body.assign(cat("a[", lane, "]"), ir::when(inside, instantiate(projection_.a, axes)));
-      if (!projection_.statistic.is(0))
-        statistic = statistic + ir::when(inside, instantiate(projection_.statistic, axes));
+      const Expr inside = below(first + lane, product_.extents[0]);
+      body.assign(cat("a[", lane, "]"), ir::when(inside, instantiate(product_.a, axes)));
+      if (product_.statistic.defined()) statistic = statistic + ir::when(inside, instantiate(product_.statistic, axes));
     }
     body.assign("statistic", statistic);
     body.finish();
@@ -114,10 +113,10 @@ class GemvKernel final : public Kernel {
     Body body(shader, "blocks");
     const Size column = body.index("column", columns_);
     const ir::Index axes =
-        ir::joined(ir::Index(row_shape_.size()), ir::Index{column, body.index("chunk", chunks_) * width_});
-    for (size_t i = 0; i < weights_.size() && weights_[i].scale.defined(); ++i) {
-      body.assign(cat("blocks[", i, "].x"), instantiate(weights_[i].scale, axes));
-      body.assign(cat("blocks[", i, "].y"), instantiate(weights_[i].zero, axes));
+        ir::joined(ir::Index(row_shape_.size()), ir::Index{column, body.index("chunk", chunks_) * format_.width});
+    for (size_t i = 0; i < weights_.size() && is_quantized(); ++i) {
+      body.assign(cat("blocks[", i, "].x"), instantiate(weights_[i].operand(2), axes));
+      body.assign(cat("blocks[", i, "].y"), instantiate(weights_[i].operand(1), axes));
     }
     body.finish();
   }
@@ -134,21 +133,20 @@ class GemvKernel final : public Kernel {
 
   Target target_;
   const ir::Node& node_;
-  ir::Projection projection_;
+  const ir::Product& product_;
+  ir::Format format_;
   ir::Shape row_shape_;
   int64_t columns_;
-  std::vector<ir::StreamedWeight> weights_;
-  int64_t width_ = 0;
-  int64_t chunks_ = 0;
+  std::vector<Expr> weights_;
+  int64_t chunks_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_gemv(const Target& target) {
-  const ir::Node& node = target.node();
-  if (const auto* joined = std::get_if<ir::Projection>(&node.op)) return std::make_unique<GemvKernel>(target, *joined);
-  auto projection = node.is<ir::Product>() ? ir::as_projection(target.graph, node) : std::nullopt;
-  return projection ? std::make_unique<GemvKernel>(target, *std::move(projection)) : nullptr;
+  const auto* product = std::get_if<ir::Product>(&target.node().op);
+  if (product == nullptr || !product->format) return nullptr;
+  return std::make_unique<GemvKernel>(target, *product, *product->format);
 }
 
 }  // namespace ortvk::kernels

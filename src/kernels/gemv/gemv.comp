@@ -10,6 +10,7 @@ const int kShuffled = 1;
 #endif
 const int kTeams = THREADS / LANES;
 const int kShares = LANES / kShuffled;
+const int kBias = SIGNED_CODES << (CODE_BITS - 1);
 const int kStatistic = OWN_COLUMNS * WEIGHTS;
 
 shared float shares[kTeams * kShares][kStatistic + 1];
@@ -32,12 +33,24 @@ void store(int column, float totals[WEIGHTS + 1]) {
 uvec4 load_codes(int weight, int column, int chunk) {
   const uint64_t codes[WEIGHTS] = {CODES};
   const int index = column * PITCH + chunk;
-  return WIDTH * CODE_BITS == 64 ? load_64(codes[weight], index) : load_128(codes[weight], index);
+#if CODE_BITS == 2
+  const uvec4 raw = load_32(codes[weight], index);
+#elif CODE_BITS == 4
+  const uvec4 raw = load_64(codes[weight], index);
+#else
+  const uvec4 raw = load_128(codes[weight], index);
+#endif
+#if SIGNED_CODES
+  // With its sign bit flipped, a code is an unsigned one that is greater by kBias.
+  return raw ^ 0xFFFFFFFFu / ((1u << CODE_BITS) - 1u) << (CODE_BITS - 1);
+#else
+  return raw;
+#endif
 }
 
 // An integer code is not converted but masked into the mantissa of a power of two, which one instruction does. With
 // LATE_OFFSETS, that offset is taken from the chunk's sum and not from each code, which costs five of its 24 bits.
-float offset_of(int term) { return CODE_BITS == 4 && term % 2 == 1 ? 16.0 : 256.0; }
+float offset_of(int term) { return CODE_BITS < 8 && term % 2 == 1 ? float(256 >> min(CODE_BITS, 8)) : 256.0; }
 
 float offset_code(uvec4 raw, int term) {
 #if CODE_BITS == 32
@@ -45,10 +58,12 @@ float offset_code(uvec4 raw, int term) {
 #elif CODE_BITS == 16
   return decode_float16(raw, term);
 #else
-  const int byte = term * CODE_BITS / 8;
-  const int shift = 15 - byte % 4 * 8;
-  const uint placed = shift > 0 ? raw[byte / 4] << shift : raw[byte / 4] >> -shift;
-  const uint mask = CODE_BITS == 8 ? 0xFFu << 15 : 0xFu << (15 + term % 2 * 4);
+  // Two narrow codes share a shift.
+  const int second = CODE_BITS < 8 ? term % 2 : 0;
+  const int bit = (term - second) * CODE_BITS;
+  const int shift = 15 - bit % 32;
+  const uint placed = shift > 0 ? raw[bit / 32] << shift : raw[bit / 32] >> -shift;
+  const uint mask = ((1u << CODE_BITS) - 1u) << (15 + second * CODE_BITS);
   const float code = uintBitsToFloat(placed & mask | floatBitsToUint(offset_of(term)));
   return LATE_OFFSETS != 0 ? code : code - offset_of(term);
 #endif
@@ -66,7 +81,8 @@ void take_chunk(int first_column, int chunk, inout float sums[kStatistic + 1]) {
   UNROLL(i, WIDTH) row_sums[i % 2] += a[i];
   const float offsets = LATE_OFFSETS != 0 ? offset_of(0) * row_sums.x + offset_of(1) * row_sums.y : 0.0;
   UNROLL(c, OWN_COLUMNS) UNROLL(w, WEIGHTS) {
-    float sum = CODE_BITS > 8 ? sums[c * WEIGHTS + w] : -offsets - blocks[c][w].y * (row_sums.x + row_sums.y);
+    const float zero = SIGNED_CODES != 0 ? blocks[c][w].y + kBias : blocks[c][w].y;
+    float sum = CODE_BITS > 8 ? sums[c * WEIGHTS + w] : -offsets - zero * (row_sums.x + row_sums.y);
     UNROLL(i, WIDTH) sum = fma(a[i], offset_code(raw[c][w], i), sum);
     sums[c * WEIGHTS + w] = CODE_BITS > 8 ? sum : fma(sum, blocks[c][w].x, sums[c * WEIGHTS + w]);
   }

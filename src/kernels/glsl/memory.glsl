@@ -19,6 +19,7 @@ VIEWS(128, uvec4, 16)
 #endif
 
 uvec4 load_8(uint64_t base, int index) { return uvec4(uint(ITEM(Source8, 1, base, index)), 0, 0, 0); }
+uvec4 load_2(uint64_t base, int index) { return load_8(base, index >> 2) >> (index & 3) * 2; }
 uvec4 load_4(uint64_t base, int index) { return load_8(base, index >> 1) >> (index & 1) * 4; }
 uvec4 load_16(uint64_t base, int index) { return uvec4(uint(ITEM(Source16, 2, base, index)), 0, 0, 0); }
 uvec4 load_32(uint64_t base, int index) { return uvec4(ITEM(Source32, 4, base, index), 0, 0, 0); }
@@ -42,6 +43,8 @@ bool require(bool condition, bool matters, uint64_t status, int message) {
     return bitfieldExtract(type(raw[lane * bits / 32]), lane * bits % 32, bits);           \
   }                                                                                        \
   uint encode_##name(type x) { return bitfieldExtract(uint(x), 0, bits); }
+SMALL_INTEGER(int2, int, 2)
+SMALL_INTEGER(uint2, uint, 2)
 SMALL_INTEGER(int4, int, 4)
 SMALL_INTEGER(uint4, uint, 4)
 SMALL_INTEGER(int8, int, 8)

@@ -101,7 +101,7 @@ class MapKernel final : public Kernel {
   /// A chunk may cross from one row to the next only if that makes no difference to any load.
   [[nodiscard]] int64_t chunk_width() const {
     const size_t inner = innermost(node_.shape);
-    const int64_t least = bits(node_.type) < 8 ? 2 : 1;
+    const int64_t least = std::max(8 / bits(node_.type), 1);
     if (inner == node_.shape.size()) return least;
     const Size position = ir::flatten(ir::axes_over(node_.shape), node_.shape);
     const auto loads = ir::loads_in(node_.result);

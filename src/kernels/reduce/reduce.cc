@@ -42,7 +42,7 @@ class ReduceKernel final : public Kernel {
     chunks_ = ir::product(node_.shape) / output_width_;
     terms_ = terms / term_width_;
     threads_ = workgroup_size(target.capabilities, 256);
-    if (!along_terms_ && !target.elastic) {
+    if (!along_terms_ && !target.late) {
       if (auto window = WindowReduction::find(target, reduce_, output_width_)) window_.emplace(*std::move(window));
     }
     list_candidates();
@@ -52,7 +52,7 @@ class ReduceKernel final : public Kernel {
   void read_workspace(Storage storage) { workspace_ = std::move(storage); }
 
   [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
-    if (target_.elastic) return only(name_of(threads_, false));
+    if (target_.late) return only(name_of(threads_, false));
     if (const int neighbours = window_ ? window_->neighbours_for(sizes) : 0) return only(window_name(neighbours));
     const int64_t chunks = sizes.evaluate(chunks_);
     const int64_t terms = sizes.evaluate(terms_);
@@ -113,9 +113,9 @@ class ReduceKernel final : public Kernel {
 
   void list_candidates() {
     for (const int lanes : {1, 8, 32, threads_}) {
-      if (target_.elastic && lanes != threads_) continue;
+      if (target_.late && lanes != threads_) continue;
       list({name_of(lanes, false), [=, this] { return build(lanes, false); }});
-      if (lanes >= 32 && !target_.elastic) list({name_of(lanes, true), [=, this] { return build(lanes, true); }});
+      if (lanes >= 32 && !target_.late) list({name_of(lanes, true), [=, this] { return build(lanes, true); }});
     }
     if (!window_) return;
     for (const int neighbours : {2, 4}) {
@@ -177,7 +177,7 @@ std::unique_ptr<Kernel> make_reduce(const Target& target) {
   const ir::Primitive& op = target.node().op;
   if (const auto* reduce = std::get_if<ir::Reduce>(&op)) return std::make_unique<ReduceKernel>(target, *reduce);
   const auto* product = std::get_if<ir::Product>(&op);
-  if (product == nullptr) return nullptr;
+  if (product == nullptr || !product->has_one_sum()) return nullptr;
   return std::make_unique<ReduceKernel>(target,
                                         ir::Reduce{ir::Reduction::kSum, product->extents, product->a * product->b});
 }

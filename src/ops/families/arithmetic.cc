@@ -113,8 +113,8 @@ Lowering Cast(Attributes& attributes) {
     return map({call.graph(), type, x.shape()}, [&](const Index& index) {
       const Expr element = decoded(x.at(index), x.type());
       if (is_float8(type)) return rounding.encode(cast(element, DType::kF32), type);
-      // Unlike the wider integers, the 4-bit ones are defined to take the nearest value.
-      return cast(bits(type) == 4 ? round_even(element) : element, type);
+      // Unlike the wider integers, the 2- and 4-bit ones are defined to take the nearest value.
+      return cast(bits(type) < 8 ? round_even(element) : element, type);
     });
   };
 }

@@ -20,15 +20,16 @@ Expr code_at(const Value& bytes, const Index& index, int64_t bits) {
   return byte >> cast(value_of(index.back() % in_byte * bits), DType::kU8) & ((1 << bits) - 1);
 }
 
-/// The same for any tensor that holds a matrix of `shape` bytes. A weight is read as one of 4-bit elements instead,
+/// The same for any tensor that holds a matrix of `shape` bytes. A weight is read as one of narrow elements instead,
 /// in which the kernels can see whole vectors of codes.
 Element codes_of(const Value& bytes, const Shape& shape, int64_t bits) {
   const ir::Node& node = bytes.graph()[bytes.id()];
-  if (bits != 4 || !node.is<ir::Constant>()) {
+  if (bits == 8 || !node.is<ir::Constant>()) {
     return [matrix = reshape(bytes, shape), bits](const Index& index) { return code_at(matrix, index, bits); };
   }
-  const Value nibbles(bytes.graph(), bytes.graph().add({DType::kU4, {shape[0], shape[1] * 2}, node.op}));
-  return [nibbles](const Index& index) { return nibbles.at(index); };
+  const DType type = bits == 2 ? DType::kU2 : DType::kU4;
+  const Value codes(bytes.graph(), bytes.graph().add({type, {shape[0], shape[1] * (8 / bits)}, node.op}));
+  return [codes](const Index& index) { return codes.at(index); };
 }
 
 void expect_count(const Value& x, const Shape& shape, const char* what) {
@@ -72,7 +73,7 @@ Lowering MatMulNBits(Attributes& attributes) {
                         : packs_zeros ? codes_of(*zeros, of_packed_zeros, bits)(at)
                                       : reshape(*zeros, of_blocks).at(at);
       const Expr code = codes_of(call.input(1), of_codes, bits)({i.back(), k[0]});
-      return (cast(code, DType::kF32) - cast(zero, DType::kF32)) * reshape(call.input(2), of_blocks).at(at);
+      return dequantized(code, zero, reshape(call.input(2), of_blocks).at(at));
     };
     const size_t last = x.rank() - 1;
     return product(

@@ -7,8 +7,7 @@
 namespace ortvk::ops {
 namespace {
 
-constexpr ir::TypeSet kQuantizedTypes =
-    kBytes | kFloat8s | ir::TypeSet{DType::kI4, DType::kU4, DType::kI16, DType::kU16};
+constexpr ir::TypeSet kQuantizedTypes = kBytes | kFloat8s | kSubBytes | ir::TypeSet{DType::kI16, DType::kU16};
 constexpr ir::TypeSet kInt32{DType::kI32};
 
 /// Which elements of a tensor share a scale and a zero point: all, those at one place on an axis, or a block along it.

@@ -55,8 +55,8 @@ Value append(const Result& result, const std::optional<Value>& past, const Appen
   const Index index = ir::axes_over(result.shape);
   const Expr kept = past ? when(below(index[axis], past->shape()[axis]), past->at(index)) : cast(0, result.type);
   const Expr fresh = appendix.fresh(ir::axes_over(with(result.shape, axis, appendix.count)));
-  return add_primitive(
-      result, ir::Append{axis, appendix.count, appendix.first(index), fresh, kept, appendix.clears, appendix.used});
+  return add_primitive(result, ir::Append{axis, appendix.count, appendix.first(index), fresh, kept, appendix.clears,
+                                          appendix.used, "seqlens_k gives a length beyond total_sequence_length"});
 }
 
 Element Rotation::operator()(Element x) const {

@@ -20,6 +20,7 @@ Expr quantize(const Expr& x, const Expr& scale, const Expr& zero_point, DType ty
 
 Expr dequantize(const Expr& q, const Expr& scale, const Expr& zero_point) {
   if (is_float(q.type())) return (q - zero_point) * scale;
+  if (bits(q.type()) <= 16) return dequantized(q, zero_point, scale);
   return cast(cast(q, DType::kI32) - cast(zero_point, DType::kI32), DType::kF32) * scale;
 }
 

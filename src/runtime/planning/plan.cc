@@ -19,8 +19,8 @@ constexpr int kFurthestAhead = 2;
 class Planner {
  public:
   Planner(const Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
-          std::span<const kernels::Appending> ways)
-      : graph_(schedule.graph()), elastic_(schedule.key().elastic), sizes_(sizes), tensors_(graph_.size()) {
+          std::span<const kernels::Aliasing> ways)
+      : graph_(schedule.graph()), late_(schedule.key().late), sizes_(sizes), tensors_(graph_.size()) {
     plan_.reads_input.resize(input_count);
     for (const ir::ValueId value : schedule.order()) {
       const ir::Node& node = graph_[value];
@@ -41,7 +41,7 @@ class Planner {
       region.index = input_count + plan_.output_count++;
     }
     for (size_t i = 0; i < ways.size(); ++i) {
-      if (ways[i] != kernels::Appending::kApart) bases_[schedule.extensions()[i].value] = schedule.extensions()[i].base;
+      if (ways[i] != kernels::Aliasing::kApart) aliases_[schedule.aliases()[i].value] = &schedule.aliases()[i];
     }
   }
 
@@ -49,7 +49,7 @@ class Planner {
     const kernels::Variant& variant = launch.ready->variant;
     const size_t workspace = tensors_.size();
     tensors_.push_back({{.kind = Region::Kind::kScratch, .bytes = sizes_.evaluate(variant.workspace_bytes)}});
-    if (bases_.contains(launch.value)) tensors_.back().region = tensor(launch.value).region;
+    if (aliases_.contains(launch.value)) tensors_.back().region = tensor(launch.value).region;
     for (size_t i = 0; i < variant.dispatches.size(); ++i) {
       const kernels::Dispatch& dispatch = variant.dispatches[i];
       for (int64_t pass = 0; pass < sizes_.evaluate(dispatch.repeats); ++pass) {
@@ -59,7 +59,7 @@ class Planner {
              .pipeline = launch.ready->pipelines[i],
              .groups = sizes_.evaluate(dispatch.groups),
              .scalars = dispatch.scalars(sizes_, pass),
-             .elastic = elastic_.contains(launch.value),
+             .late = late_.contains(launch.value),
              .flops = flops,
              .candidates = launch.candidates},
             workspace);
@@ -105,10 +105,10 @@ class Planner {
 
   Tensor& tensor(ir::ValueId value) { return tensors_[static_cast<size_t>(value)]; }
 
-  /// An output that is appended to in place is the same tensor as its input, so it waits for that one's readers.
+  /// An output that is written in place is the same tensor as its input, so it waits for that one's readers.
   [[nodiscard]] size_t home_of(ir::ValueId value) const {
-    const auto base = bases_.find(value);
-    return static_cast<size_t>(base == bases_.end() ? value : base->second);
+    const auto alias = aliases_.find(value);
+    return static_cast<size_t>(alias == aliases_.end() ? value : alias->second->base);
   }
 
   void add(Step step, size_t workspace) {
@@ -127,8 +127,8 @@ class Planner {
   /// The most elements that a node can read of one tensor: a gather reads far fewer than its table has.
   double visits(ir::ValueId value) {
     ir::Shape domain = graph_[value].domain();
-    const auto* append = std::get_if<ir::Append>(&graph_[value].op);
-    if (bases_.contains(value)) domain[append->axis] = append->count;
+    if (const auto found = aliases_.find(value); found != aliases_.end())
+      domain[found->second->axis] = found->second->count;
     double count = 1;
     for (const ir::Size& extent : domain) count *= static_cast<double>(sizes_.evaluate(extent));
     return count;
@@ -164,9 +164,9 @@ class Planner {
   }
 
   const ir::Graph& graph_;
-  const std::set<ir::ValueId>& elastic_;
+  const std::set<ir::ValueId>& late_;
   ir::Evaluator& sizes_;
-  std::map<ir::ValueId, ir::ValueId> bases_;  ///< Of the appends that are in place.
+  std::map<ir::ValueId, const passes::Alias*> aliases_;  ///< Those that are not apart.
   Plan plan_;
   std::vector<Tensor> tensors_;  ///< The graph's values, then the workspaces.
   std::vector<Pending> pending_;
@@ -191,7 +191,7 @@ void slice_long_steps(Plan& plan, Schedule& schedule, gpu::Device& device) {
 }  // namespace
 
 Plan make_plan(Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
-               std::span<const kernels::Appending> ways, gpu::Device& device, const Options& options) {
+               std::span<const kernels::Aliasing> ways, gpu::Device& device, const Options& options) {
   Planner planner(schedule, input_count, weights, sizes, ways);
   for (const Launch& launch : schedule.launches(sizes, ways, device)) planner.add(launch);
   Plan plan = planner.finish(options, schedule.capabilities().max_allocation);

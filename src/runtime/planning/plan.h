@@ -30,7 +30,7 @@ struct Step {
   std::vector<Region> regions;
   std::vector<uint32_t> scalars;
   bool barrier = false;  ///< Before it.
-  bool elastic = false;  ///< Whether each replay works out the scalars anew.
+  bool late = false;     ///< Whether each replay works out the scalars anew.
   bool sliced = false;   ///< Whether it takes several submissions.
   double flops = 0;
   double bytes = 0;                     ///< That it must move at least.
@@ -52,10 +52,10 @@ struct Plan {
 
 using WeightBuffers = std::map<ir::ValueId, std::shared_ptr<gpu::Buffer>>;
 
-/// `ways` has one for each of the schedule's extensions, or none if all lie apart. An output that is not apart lies at
+/// `ways` has one for each of the schedule's aliases, or none if all lie apart. An output that is not apart lies at
 /// its input's place in the boundary, and its own place is that of its journal.
 Plan make_plan(Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
-               std::span<const kernels::Appending> ways, gpu::Device& device, const Options& options);
+               std::span<const kernels::Aliasing> ways, gpu::Device& device, const Options& options);
 
 /// Fails if two steps with no barrier between them touch the same bytes and one writes. It knows only the steps'
 /// regions, and nothing of how they were scheduled or placed.

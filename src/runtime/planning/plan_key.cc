@@ -1,7 +1,5 @@
 #include "runtime/planning/plan_key.h"
 
-#include <algorithm>
-
 #include "ir/rewrite.h"
 
 namespace ortvk::runtime {
@@ -19,24 +17,14 @@ void mark_work(const ir::Graph& graph, const ir::Node& node, std::vector<bool>& 
   for (const ir::ValueId operand : node.operands()) mark_shape(graph[operand].shape, symbols);
 }
 
-/// One workgroup takes each output of an elastic reduction, which suits a mask's rows but not a whole image.
-bool sums_rows_of_input(const ir::Graph& graph, const ir::Node& node) {
-  const auto* reduce = std::get_if<ir::Reduce>(&node.op);
-  if (reduce == nullptr || reduce->reduction != ir::Reduction::kSum || !is_integer(reduce->term.type())) return false;
-  const auto loads = ir::loads_in(reduce->term);
-  return reduce->extents.size() == 1 && loads.size() == 1 && graph[loads[0]->id].is<ir::Input>() &&
-         loads[0]->sizes.size() == 2 && loads[0]->sizes[1].dependence().on_axis(node.shape.size());
-}
-
 }  // namespace
 
 PlanKey::PlanKey(const ir::Graph& graph, std::span<const ir::ValueId> order, size_t symbol_count)
     : binds(symbol_count) {
-  const bool attends = std::ranges::any_of(order, [&](ir::ValueId value) { return graph[value].is<ir::Attention>(); });
   std::vector<ir::ValueId> sums;
   for (const ir::ValueId value : order) {
     const ir::Node& node = graph[value];
-    if (attends && sums_rows_of_input(graph, node)) {
+    if (const auto* reduce = std::get_if<ir::Reduce>(&node.op); reduce != nullptr && reduce->may_be_late) {
       sums.push_back(value);
       mark_shape(node.shape, binds);
     } else if (node.is_computed()) {
@@ -47,7 +35,7 @@ PlanKey::PlanKey(const ir::Graph& graph, std::span<const ir::ValueId> order, siz
   for (const ir::ValueId value : sums) {
     std::vector<bool> with_own = binds;
     mark_work(graph, graph[value], with_own);
-    if (with_own != binds) elastic.insert(value);
+    if (with_own != binds) late.insert(value);
   }
 }
 

@@ -44,18 +44,18 @@ Schedule::Schedule(ir::Graph graph, const Context& context, size_t symbol_count)
       traits_(context.traits),
       debug_(context.options.debug),
       cache_dir_(context.options.cache_dir),
-      order_(order_with_appends_last(graph_)),
-      extensions_(find_extensions(graph_, order_)),
+      order_(passes::order_with_aliases_last(graph_)),
+      aliases_(passes::find_aliases(graph_, order_)),
       key_(graph_, order_, symbol_count) {
   for (const ir::ValueId value : order_) {
     if (graph_[value].is_computed()) entries_.push_back({value, nullptr, {}});
   }
 }
 
-std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const kernels::Appending> ways,
+std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const kernels::Aliasing> ways,
                                        gpu::Device& device) {
-  std::map<ir::ValueId, kernels::Appending> given;
-  for (size_t i = 0; i < ways.size(); ++i) given[extensions_[i].value] = ways[i];
+  std::map<ir::ValueId, kernels::Aliasing> given;
+  for (size_t i = 0; i < ways.size(); ++i) given[aliases_[i].value] = ways[i];
   std::vector<Launch> launches;
   std::vector<ReadyVariant*> unbuilt;
   std::vector<kernels::Dispatch*> dispatches;
@@ -63,11 +63,11 @@ std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const ker
     if (count_bytes(graph_, entry.value, sizes, capabilities()) == 0) continue;
     if (!entry.selector) {
       entry.selector = std::make_unique<kernels::Selector>(
-          kernels::Target{graph_, entry.value, capabilities(), traits_.tuning, key_.elastic.contains(entry.value)});
+          kernels::Target{graph_, entry.value, capabilities(), traits_.tuning, key_.late.contains(entry.value)});
     }
-    const bool appends = graph_[entry.value].is<ir::Append>();
+    const bool may_alias = graph_[entry.value].is<ir::Append>();
     const kernels::Candidate& candidate =
-        entry.selector->select(sizes, appends ? kernels::candidate_name(given[entry.value]) : debug_.candidate);
+        entry.selector->select(sizes, may_alias ? kernels::candidate_name(given[entry.value]) : debug_.candidate);
     ReadyVariant& ready = entry.variants[&candidate];
     if (ready.pipelines.empty()) {
       ready.variant = candidate.build();
@@ -78,7 +78,7 @@ std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const ker
       unbuilt.push_back(&ready);
     }
     launches.push_back({entry.value, &ready});
-    if (debug_.list_candidates && !appends) launches.back().candidates = entry.selector->names(sizes);
+    if (debug_.list_candidates && !may_alias) launches.back().candidates = entry.selector->names(sizes);
   }
   if (dispatches.empty()) return launches;
   kernels::share_shaders(dispatches);

@@ -11,8 +11,8 @@
 #include "ir/graph.h"
 #include "kernels/append/append.h"
 #include "kernels/selector.h"
+#include "passes/aliasing.h"
 #include "runtime/context.h"
-#include "runtime/planning/appends.h"
 #include "runtime/planning/plan_key.h"
 
 namespace ortvk::runtime {
@@ -40,13 +40,13 @@ class Schedule {
 
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] const std::vector<ir::ValueId>& order() const { return order_; }
-  [[nodiscard]] const std::vector<Extension>& extensions() const { return extensions_; }
+  [[nodiscard]] const std::vector<passes::Alias>& aliases() const { return aliases_; }
   [[nodiscard]] const gpu::Capabilities& capabilities() const { return traits_.capabilities; }
   [[nodiscard]] const PlanKey& key() const { return key_; }
 
   /// Selects a candidate for each node that is not empty, and builds the missing pipelines, all at once.
-  /// `ways` has one for each extension, or none if all lie apart.
-  std::vector<Launch> launches(ir::Evaluator& sizes, std::span<const kernels::Appending> ways, gpu::Device& device);
+  /// `ways` has one for each alias, or none if all lie apart.
+  std::vector<Launch> launches(ir::Evaluator& sizes, std::span<const kernels::Aliasing> ways, gpu::Device& device);
 
   /// Builds the missing pipelines that run these dispatches, of earlier launches, a slice at a time.
   void build_sliced(const std::set<const kernels::Dispatch*>& dispatches, gpu::Device& device);
@@ -66,7 +66,7 @@ class Schedule {
   DebugOptions debug_;
   std::filesystem::path cache_dir_;
   std::vector<ir::ValueId> order_;
-  std::vector<Extension> extensions_;
+  std::vector<passes::Alias> aliases_;
   PlanKey key_;
   std::vector<Entry> entries_;
   std::map<const kernels::Dispatch*, std::shared_ptr<const gpu::Pipeline>> sliced_;

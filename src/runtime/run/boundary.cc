@@ -4,15 +4,15 @@
 
 namespace ortvk::runtime {
 
-using kernels::Appending;
+using kernels::Aliasing;
 
 namespace {
 
-Appending way_between(const Tensor& input, const Tensor& output) {
-  if (bytes_of(output) == 0) return Appending::kApart;
-  if (output.host != nullptr) return output.host == input.host ? Appending::kJournaled : Appending::kApart;
+Aliasing way_between(const Tensor& input, const Tensor& output) {
+  if (bytes_of(output) == 0) return Aliasing::kApart;
+  if (output.host != nullptr) return output.host == input.host ? Aliasing::kJournaled : Aliasing::kApart;
   const bool coincide = input.device.buffer == output.device.buffer && input.device.offset == output.device.offset;
-  return coincide && is_aligned_on_device(output) ? Appending::kInPlace : Appending::kApart;
+  return coincide && is_aligned_on_device(output) ? Aliasing::kInPlace : Aliasing::kApart;
 }
 
 }  // namespace
@@ -25,9 +25,8 @@ Boundary::Boundary(const Context& context, const Program& program, Frame& frame,
     count_bytes(program.graph(), output.value, sizes, context.traits.capabilities);
     outputs_.push_back(allocate(outputs_.size(), sizes.evaluate(output.shape)));
   }
-  for (const Extension& extension : program.extensions()) {
-    ways_.push_back(
-        way_between(frame.tensor(program.segment().inputs[extension.input].slot), outputs_[extension.output]));
+  for (const passes::Alias& alias : program.aliases()) {
+    ways_.push_back(way_between(frame.tensor(program.segment().inputs[alias.input].slot), outputs_[alias.output]));
   }
 }
 
@@ -35,15 +34,14 @@ std::vector<gpu::Slice> Boundary::place(const Plan& plan, Mirrors& mirrors) {
   const size_t input_count = plan.reads_input.size();
   std::vector<gpu::Slice> slices(input_count + outputs_.size());
   for (size_t i = 0; i < ways_.size(); ++i) {
-    const Extension& extension = program_.extensions()[i];
-    const Tensor& output = outputs_[extension.output];
-    if (ways_[i] == Appending::kInPlace) slices[extension.input] = output.device;
-    if (ways_[i] != Appending::kJournaled) continue;
-    const HostAppend& append =
-        host_appends_.emplace_back(*context_.memory, mirrors, extension.output, output.host,
-                                   program_.graph()[extension.value], extension.reads_only_used, sizes_);
-    slices[extension.input] = append.mirror();
-    slices[input_count + extension.output] = append.journal();
+    const passes::Alias& alias = program_.aliases()[i];
+    const Tensor& output = outputs_[alias.output];
+    if (ways_[i] == Aliasing::kInPlace) slices[alias.input] = output.device;
+    if (ways_[i] != Aliasing::kJournaled) continue;
+    const MirroredWrite& write =
+        mirrored_.emplace_back(*context_.memory, mirrors, alias, output.host, program_.graph()[alias.value], sizes_);
+    slices[alias.input] = write.mirror();
+    slices[input_count + alias.output] = write.journal();
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
     gpu::Slice& slice = slices[input_count + i];
@@ -73,10 +71,10 @@ void Boundary::deliver() {
       downloads.push_back({written, output->host});
     }
   }
-  if (downloads.empty() && host_appends_.empty()) return;
+  if (downloads.empty() && mirrored_.empty()) return;
   queue.download(downloads, RunScope::spins());
   RunScope::settle();
-  for (HostAppend& append : host_appends_) append.finish();
+  for (MirroredWrite& write : mirrored_) write.finish();
 }
 
 }  // namespace ortvk::runtime

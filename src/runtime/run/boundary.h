@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/memory/host_caches.h"
+#include "runtime/memory/host_mirrors.h"
 #include "runtime/program.h"
 #include "runtime/run/frame.h"
 
@@ -12,12 +12,12 @@ namespace ortvk::runtime {
 
 class Boundary {
  public:
-  /// Takes the outputs from `allocate`, and finds those that are the very inputs which they extend.
+  /// Takes the outputs from `allocate`, and finds those that are the very inputs which they may alias.
   Boundary(const Context& context, const Program& program, Frame& frame, ir::Evaluator& sizes,
            const OutputAllocator& allocate);
 
-  /// One for each of the program's extensions.
-  [[nodiscard]] const std::vector<kernels::Appending>& ways() const { return ways_; }
+  /// One for each of the program's aliases.
+  [[nodiscard]] const std::vector<kernels::Aliasing>& ways() const { return ways_; }
 
   /// The inputs followed by the outputs, as the plan for `ways` takes them. Queues the uploads.
   std::vector<gpu::Slice> place(const Plan& plan, Mirrors& mirrors);
@@ -30,9 +30,9 @@ class Boundary {
   Frame& frame_;
   ir::Evaluator& sizes_;
   std::vector<Tensor> outputs_;
-  std::vector<kernels::Appending> ways_;
+  std::vector<kernels::Aliasing> ways_;
   std::vector<std::pair<const Tensor*, gpu::Slice>> detours_;
-  std::vector<HostAppend> host_appends_;
+  std::vector<MirroredWrite> mirrored_;
 };
 
 }  // namespace ortvk::runtime

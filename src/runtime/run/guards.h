@@ -21,7 +21,7 @@ class Guards {
 
   /// Fills the tensor, and the guards that its buffer must have room for, with NaN bits.
   void surround(gpu::Queue& queue, const gpu::Slice& tensor, std::string writers);
-  /// Surrounds all that the plan writes, apart from caches that grow in place. The caller's outputs have no room, so
+  /// Surrounds all that the plan writes, apart from aliases. The caller's outputs have no room, so
   /// this gives a boundary in which others stand in for them.
   std::vector<gpu::Slice> surround(const Context& context, const Plan& plan, const ir::Graph& graph,
                                    const Scratch& scratch, std::span<const gpu::Slice> boundary);

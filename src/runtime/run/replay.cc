@@ -20,7 +20,7 @@ constexpr uint32_t kPoison = 0xFFFFFFFFU;
 
 size_t parameter_words(const Step& step) { return step.regions.size() + (step.scalars.size() + 1) / 2; }
 bool spills(const Step& step) {
-  return step.elastic || step.sliced || parameter_words(step) * kWord > gpu::kPushConstantBytes;
+  return step.late || step.sliced || parameter_words(step) * kWord > gpu::kPushConstantBytes;
 }
 
 /// Appends one command, or for a sliced step as many as fit in one submission each, yet still fill the device.
@@ -88,7 +88,7 @@ struct Replayer::Flight {
 
 void Replayer::record(const Context& context, Instance& instance, const Scratch& scratch, bool timestamps) const {
   instance.recording.reset();
-  instance.elastic.clear();
+  instance.late.clear();
   instance.step_of_command.clear();
   size_t spill = kFirstAddress + plan_.reads_input.size() + plan_.output_count;
   if (!instance.table) {
@@ -114,7 +114,7 @@ void Replayer::record(const Context& context, Instance& instance, const Scratch&
       std::memcpy(instance.table->mapped() + spill * kWord, words.data(), words.size() * sizeof(uint32_t));
       const auto halves = split(instance.table->address() + spill * kWord);
       words.assign(halves.begin(), halves.end());
-      if (step.elastic) instance.elastic.emplace_back(&step, spill + step.regions.size());
+      if (step.late) instance.late.emplace_back(&step, spill + step.regions.size());
       spill += parameter_words(step);
     }
     add_commands(commands, step, std::move(words), context.traits);
@@ -125,9 +125,9 @@ void Replayer::record(const Context& context, Instance& instance, const Scratch&
   context.report->count(Counter::kRecordings);
 }
 
-void Replayer::write_elastic(const Instance& instance, ir::Evaluator& sizes) const {
+void Replayer::write_late(const Instance& instance, ir::Evaluator& sizes) const {
   const ir::Graph& graph = schedule_->graph();
-  for (const auto& [step, word] : instance.elastic) {
+  for (const auto& [step, word] : instance.late) {
     for (const kernels::BufferUse& use : step->dispatch->buffers) {
       if (use.value >= 0) count_elements(graph, use.value, sizes);
     }
@@ -175,7 +175,7 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
     if (slice.buffer) touched.push_back(slice.buffer);
   }
   std::memcpy(instance.table->mapped(), head.data(), head.size() * kWord);
-  write_elastic(instance, sizes);
+  write_late(instance, sizes);
 
   RunScope::stop_if_terminated();
   gpu::Ticket ticket = queue.replay(instance.recording, touched, flight, RunScope::stop_if_terminated);

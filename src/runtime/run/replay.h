@@ -34,14 +34,14 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
     std::shared_ptr<gpu::Buffer> table;
     std::shared_ptr<gpu::Recording> recording;
     uint64_t scratch_id = 0;
-    std::vector<std::pair<const Step*, size_t>> elastic;  ///< With the table's word at which each one's scalars start.
-    std::vector<size_t> step_of_command;                  ///< Only with timestamps.
+    std::vector<std::pair<const Step*, size_t>> late;  ///< With the table's word at which each one's scalars start.
+    std::vector<size_t> step_of_command;               ///< Only with timestamps.
     int64_t last_run = 0;
   };
   struct Flight;
 
   void record(const Context& context, Instance& instance, const Scratch& scratch, bool timestamps) const;
-  void write_elastic(const Instance& instance, ir::Evaluator& sizes) const;
+  void write_late(const Instance& instance, ir::Evaluator& sizes) const;
   [[nodiscard]] std::vector<DispatchRecord> describe(const Instance& instance) const;
 
   Plan plan_;

@@ -76,3 +76,14 @@ def test_gather_refuses_an_index_out_of_range():
     y = graph.op("GatherBlockQuantized", codes(9, 8), "ids", normal((9, 1)), domain=CONTRIB, block_size=16)
     with pytest.raises(PROVIDER_ERRORS, match="out of range"):
         Session(graph.model(y)).run(None, graph.feeds[0])
+
+
+def test_tied_codes_are_rebuilt_for_a_later_program():
+    graph = Graph(*({"x": normal((2, 64)), "ids": [1, 5], "multiply": each} for each in (True, False)))
+    table, scale = graph.constant(integers((64, 64), -8, 8, ml_dtypes.int4)), graph.constant(0.25)
+
+    def weight(branch):
+        return branch.op("DequantizeLinear", table, scale)
+
+    branches = (lambda g: [g.op("MatMul", "x", weight(g))]), (lambda g: [g.op("Gather", weight(g), "ids")])
+    graph.assert_matches_cpu(*graph.branch("multiply", *branches), optimize=False)

@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from harness import PROVIDER_ERRORS, Graph, Session, assert_matches_cpu, device, integers, normal, uniform
+from harness import (
+    PROVIDER_ERRORS,
+    Graph,
+    Session,
+    assert_matches_cpu,
+    device,
+    integers,
+    needs_opset_28,
+    normal,
+    uniform,
+)
 
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 FUNCTIONS = {
@@ -199,6 +209,16 @@ def test_cast_through_types_that_numpy_lacks(through):
     graph = Graph({"x": normal(21, scale=9), "n": integers(21, -300, 300, np.int32)})
     outputs = (graph.op("Cast", graph.op("Cast", name, to=through), to=TensorProto.FLOAT) for name in "xn")
     graph.assert_matches_cpu(*outputs, optimize=False, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("through", "low"), [(TensorProto.INT2, -2), (TensorProto.UINT2, 0)])
+def test_two_bit_integers(through, low):
+    graph = Graph({"n": integers(21, low, low + 4, np.int32), "x": normal(23, scale=2)}, opset=25)
+    quantised = graph.op("QuantizeLinear", "x", 0.75, output_dtype=through)
+    widened = graph.op("Cast", graph.op("Cast", "n", to=through), to=TensorProto.FLOAT)
+    graph.assert_matches_cpu(
+        widened, graph.op("DequantizeLinear", quantised, 0.75), optimize=False, options={"fusion": "none"}
+    )
 
 
 def test_bit_cast():

@@ -49,3 +49,12 @@ def test_weights_of_a_product(to):
 def test_arithmetic_on_the_bytes_is_declined():
     with pytest.raises(PROVIDER_ERRORS):
         assert_matches_cpu("IsNaN", every_value(TensorProto.FLOAT8E5M2))
+
+
+@pytest.mark.parametrize("mode", ["up", "down", "nearest"])
+def test_powers_of_two(mode):
+    graph = Graph({"x": uniform(99, 0.01, 300)}, opset=24)
+    narrow = graph.op("Cast", "x", to=TensorProto.FLOAT8E8M0, round_mode=mode)
+    scales = every_value(TensorProto.FLOAT8E8M0)[1:]
+    outputs = graph.op("Cast", narrow, to=TensorProto.FLOAT), graph.op("Cast", scales, to=TensorProto.FLOAT)
+    graph.assert_matches_cpu(*outputs, optimize=False, options={"fusion": "none"}, rtol=0, atol=0)

@@ -1,7 +1,6 @@
 #include <utility>
 
 #include "ir/rewrite.h"
-#include "ir/streaming.h"
 #include "passes/inlining.h"
 #include "passes/passes.h"
 #include "passes/uses.h"
@@ -41,31 +40,29 @@ struct Factors {
 
 class Joiner {
  public:
-  Joiner(const ir::Graph& graph, const Uses& uses, ValueId value, ir::Projection projection)
-      : graph_(graph), uses_(uses), node_(graph[value]), projection_(std::move(projection)) {}
+  Joiner(const ir::Graph& graph, const Uses& uses, ValueId value)
+      : graph_(graph), uses_(uses), node_(graph[value]), product_(std::get<ir::Product>(node_.op)) {}
 
   /// Nothing if there is nothing to join.
   std::optional<Node> join() {
     const bool has_sibling = join_sibling();
     if (!join_norm() && !has_sibling) return std::nullopt;
-    node_.op = projection_;
     return node_;
   }
 
  private:
   /// Takes in a product of the same row that only the epilogue reads, as the other half of a gated unit.
   bool join_sibling() {
-    const auto format = [&](const Expr& weight) { return ir::find_streamed(graph_, node_, weight, projection_.depth); };
     for (const Expr& load : ir::loads_in(node_.result)) {
       const Node& other = graph_[load->id];
       if (!uses_.is_private(load->id) || !ir::same(other.shape, node_.shape)) continue;
-      const auto sibling = ir::as_projection(graph_, other);
-      if (!sibling || !same(sibling->a, projection_.a) || !same(sibling->depth, projection_.depth) ||
-          !reads_in_order(graph_, load, node_.shape) ||
-          !format(sibling->weights.front())->has_format_of(*format(projection_.weights.front()))) {
+      const auto* sibling = std::get_if<ir::Product>(&other.op);
+      if (sibling == nullptr || sibling->format != product_.format || !sibling->has_one_sum() ||
+          !same(sibling->a, product_.a) || !ir::same(sibling->extents, product_.extents) ||
+          !reads_in_order(graph_, load, node_.shape)) {
         continue;
       }
-      projection_.weights.push_back(sibling->weights.front());
+      product_.gate = sibling->b;
       node_.result = ir::replace(node_.result, load, ir::replace(other.result, total(0), total(1)));
       node_.absorb_origins(other);
       return true;
@@ -75,14 +72,15 @@ class Joiner {
 
   /// A norm that only scales its row, as an RMS norm does, can scale the sums instead.
   bool join_norm() {
-    const Expr load = projection_.a;
+    const Expr load = product_.a;
     if (load.op() != Op::kLoad || !load.operand(0).is(1)) return false;
     const Node& norm = graph_[load->id];
     const auto* rows = std::get_if<ir::Rows>(&norm.op);
     const size_t rank = node_.shape.size();
     if (rows == nullptr || rows->stages.size() != 1 || rows->stages.front().reduction != ir::Reduction::kSum ||
         rows->row_rank + 1 != norm.shape.size() || norm.result.type() != DType::kF32 ||
-        !same(load->sizes.back(), ir::Size::axis(rank, projection_.depth)) || norm.shape.back() != projection_.depth) {
+        !same(load->sizes.back(), ir::Size::axis(rank, product_.extents[0])) ||
+        norm.shape.back() != product_.extents[0]) {
       return false;
     }
     for (size_t axis = 0; axis < rows->row_rank; ++axis) {
@@ -90,13 +88,13 @@ class Joiner {
     }
     Factors factors;
     if (!factors.add(ir::substitute(norm.result, load->sizes), rank)) return false;
-    const auto weights = static_cast<int>(projection_.weights.size());
+    const int weights = product_.gate.defined() ? 2 : 1;
     const Expr scale = ir::replace(factors.of_row, total(0), total(weights));
     // In two steps, so that a sum which has been scaled is not taken for one that has not.
     for (int i = 0; i < weights; ++i) node_.result = ir::replace(node_.result, total(i), total(-1 - i));
     for (int i = 0; i < weights; ++i) node_.result = ir::replace(node_.result, total(-1 - i), total(i) * scale);
-    projection_.a = factors.of_element;
-    projection_.statistic = ir::substitute(rows->stages.front().term, load->sizes);
+    product_.a = factors.of_element;
+    product_.statistic = ir::substitute(rows->stages.front().term, load->sizes);
     node_.absorb_origins(norm);
     return true;
   }
@@ -104,21 +102,21 @@ class Joiner {
   const ir::Graph& graph_;
   const Uses& uses_;
   Node node_;
-  ir::Projection projection_;
+  ir::Product& product_;  ///< Of `node_`.
 };
 
 }  // namespace
 
-void join_projections(ir::Graph& graph, const Settings& settings) {
+void fuse_gemv(ir::Graph& graph, const Settings& settings) {
   if (settings.fusion != gpu::Fusion::kAll) return;
   Uses uses(graph);
   for (auto value = uses.order().rbegin(); value != uses.order().rend(); ++value) {
     const Node& node = graph[*value];
-    const auto projection = uses.is_live(*value) ? ir::as_projection(graph, node) : std::nullopt;
-    if (!projection) continue;
-    auto joined = Joiner(graph, uses, *value, *projection).join();
+    const auto* product = std::get_if<ir::Product>(&node.op);
+    if (product == nullptr || !product->format || !uses.is_live(*value)) continue;
+    auto joined = Joiner(graph, uses, *value).join();
     // The number of rows is looked at last, so that it leaves a guard only where it matters.
-    if (joined && ir::product(std::span(node.shape).first(node.shape.size() - 1)) <= ir::kMostProjectedRows) {
+    if (joined && ir::product(std::span(node.shape).first(node.shape.size() - 1)) <= settings.tuning.gemv_rows) {
       uses.replace(graph, *value, *std::move(joined));
     }
   }

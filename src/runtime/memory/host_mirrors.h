@@ -1,5 +1,5 @@
-// Caches that the caller keeps in host memory and gives as both past and present. Only the rows in use are uploaded,
-// and only the new ones come back.
+// Tensors in host memory that are both an input and its alias. Only the rows that are read travel to the device, and
+// only those that are written come back.
 #pragma once
 
 #include <cstddef>
@@ -12,17 +12,18 @@
 #include "gpu/device.h"
 #include "ir/evaluator.h"
 #include "ir/graph.h"
+#include "passes/aliasing.h"
 #include "runtime/memory/session_memory.h"
 
 namespace ortvk::runtime {
 
-/// The device's copy of one cache, which is [lines, places] rows.
+/// The device's copy of one tensor, which is [lines, places] rows.
 struct Mirror {
   std::byte* host = nullptr;
   std::shared_ptr<gpu::Buffer> buffer;
   int64_t lines = 0;
   int64_t valid = 0;  ///< In each line, so many rows equal the host's.
-  /// The latest row that was written, by which to tell that the address has not passed to another cache.
+  /// The latest row that was written, by which to tell that the address has not passed to another tensor.
   int64_t witness_offset = 0;
   std::vector<std::byte> witness;
 };
@@ -30,7 +31,7 @@ struct Mirror {
 /// The mirrors that no run is using. Thread-safe.
 class Mirrors {
  public:
-  /// With `trusting`, the caller promises not to write to its caches, so a mirror stays valid between runs.
+  /// With `trusting`, the caller promises not to write to such tensors, so a mirror stays valid between runs.
   explicit Mirrors(bool trusting) : trusting_(trusting) {}
 
   Mirror take(SessionMemory& memory, size_t output, std::byte* host, int64_t lines, int64_t bytes);
@@ -42,24 +43,24 @@ class Mirrors {
   std::map<size_t, std::vector<Mirror>> idle_;  ///< By output, the latest last.
 };
 
-/// One run's append to one cache. If the run fails, the mirror goes with it.
-class HostAppend {
+/// One run's write to one tensor. If the run fails, the mirror goes with it.
+class MirroredWrite {
  public:
   /// Queues the upload of the rows that the run may read and the mirror lacks.
-  HostAppend(SessionMemory& memory, Mirrors& mirrors, size_t output, void* host, const ir::Node& node,
-             bool reads_only_used, ir::Evaluator& sizes);
+  MirroredWrite(SessionMemory& memory, Mirrors& mirrors, const passes::Alias& alias, void* host, const ir::Node& node,
+                ir::Evaluator& sizes);
 
   [[nodiscard]] gpu::Slice mirror() const { return whole(mirror_.buffer); }
   [[nodiscard]] const gpu::Slice& journal() const { return journal_; }
 
-  /// Copies the new rows into the caller's cache. The run must have finished.
+  /// Copies the new rows into the caller's tensor. The run must have finished.
   void finish();
 
  private:
   [[nodiscard]] int64_t offset_of(int64_t line, int64_t place) const { return (line * places_ + place) * row_bytes_; }
 
   Mirrors& mirrors_;
-  size_t output_;
+  const passes::Alias& alias_;
   int64_t places_ = 0;
   int64_t count_ = 0;
   int64_t row_bytes_ = 0;

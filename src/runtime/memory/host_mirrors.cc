@@ -1,4 +1,4 @@
-#include "runtime/memory/host_caches.h"
+#include "runtime/memory/host_mirrors.h"
 
 #include <algorithm>
 #include <cstring>
@@ -10,7 +10,7 @@
 namespace ortvk::runtime {
 namespace {
 
-/// Nothing says when a caller frees a cache, so only the latest few generators keep their mirrors.
+/// Nothing says when a caller frees a tensor, so only the latest few of each output keep their mirrors.
 constexpr size_t kMostMirrors = 4;
 
 }  // namespace
@@ -48,23 +48,22 @@ void Mirrors::give_back(size_t output, Mirror mirror) {
   idle_[output].push_back(std::move(mirror));
 }
 
-HostAppend::HostAppend(SessionMemory& memory, Mirrors& mirrors, size_t output, void* host, const ir::Node& node,
-                       bool reads_only_used, ir::Evaluator& sizes)
-    : mirrors_(mirrors), output_(output) {
-  const auto& append = std::get<ir::Append>(node.op);
+MirroredWrite::MirroredWrite(SessionMemory& memory, Mirrors& mirrors, const passes::Alias& alias, void* host,
+                             const ir::Node& node, ir::Evaluator& sizes)
+    : mirrors_(mirrors), alias_(alias) {
   int64_t lines = 1;
   row_bytes_ = byte_size(node.type, 1);
   for (size_t axis = 0; axis < node.shape.size(); ++axis) {
-    if (axis != append.axis) (axis < append.axis ? lines : row_bytes_) *= sizes.evaluate(node.shape[axis]);
+    if (axis != alias.axis) (axis < alias.axis ? lines : row_bytes_) *= sizes.evaluate(node.shape[axis]);
   }
-  places_ = sizes.evaluate(node.shape[append.axis]);
-  count_ = sizes.evaluate(append.count);
+  places_ = sizes.evaluate(node.shape[alias.axis]);
+  count_ = sizes.evaluate(alias.count);
   rows_offset_ = kernels::journal_rows_offset(lines).offset();
   gpu::Device& device = *memory.device();
-  mirror_ = mirrors.take(memory, output, static_cast<std::byte*>(host), lines, offset_of(lines, 0));
+  mirror_ = mirrors.take(memory, alias.output, static_cast<std::byte*>(host), lines, offset_of(lines, 0));
   journal_ = whole(device.allocate(rows_offset_ + lines * count_ * row_bytes_, gpu::Placement::kDownload));
 
-  const int64_t needed = reads_only_used ? sizes.evaluate(append.used) - count_ : places_;
+  const int64_t needed = sizes.evaluate(alias.read);
   for (int64_t line = 0; line < lines && mirror_.valid < needed; ++line) {
     const int64_t offset = offset_of(line, mirror_.valid);
     device.queue().upload({mirror_.buffer, offset, (needed - mirror_.valid) * row_bytes_}, mirror_.host + offset);
@@ -72,14 +71,14 @@ HostAppend::HostAppend(SessionMemory& memory, Mirrors& mirrors, size_t output, v
   mirror_.valid = std::max(mirror_.valid, needed);
 }
 
-void HostAppend::finish() {
+void MirroredWrite::finish() {
   const std::byte* journal = journal_.buffer->mapped();
   const int64_t bytes = count_ * row_bytes_;
   int64_t valid = places_;
   for (int64_t line = 0; line < mirror_.lines && bytes > 0; ++line) {
     int32_t first = 0;
     std::memcpy(&first, journal + line * int64_t{sizeof(first)}, sizeof(first));
-    if (first > mirror_.valid) fail("seqlens_k gives a length beyond total_sequence_length");
+    if (first > mirror_.valid) fail(alias_.overrun);
     std::byte* rows = mirror_.host + offset_of(line, first);
     std::memcpy(rows, journal + rows_offset_ + line * bytes, static_cast<size_t>(bytes));
     valid = std::min(valid, first + count_);
@@ -87,9 +86,9 @@ void HostAppend::finish() {
     mirror_.witness_offset = offset_of(0, first + count_ - 1);
     mirror_.witness.assign(rows + bytes - row_bytes_, rows + bytes);
   }
-  // Without a witness there would be no telling this cache from the next at its address.
+  // Without a witness there would be no telling this tensor from the next at its address.
   mirror_.valid = bytes > 0 ? std::max(mirror_.valid, valid) : 0;
-  mirrors_.give_back(output_, std::move(mirror_));
+  mirrors_.give_back(alias_.output, std::move(mirror_));
 }
 
 }  // namespace ortvk::runtime

@@ -1,11 +1,11 @@
-#include "runtime/planning/appends.h"
+#include "passes/aliasing.h"
 
 #include <algorithm>
 
 #include "ir/rewrite.h"
 #include "passes/uses.h"
 
-namespace ortvk::runtime {
+namespace ortvk::passes {
 namespace {
 
 bool loads_from(const ir::Expr& expr, ir::ValueId value) {
@@ -25,42 +25,46 @@ bool keeps_input(const ir::Graph& graph, const ir::Node& node) {
 
 }  // namespace
 
-std::vector<ir::ValueId> order_with_appends_last(const ir::Graph& graph) {
+std::vector<ir::ValueId> order_with_aliases_last(const ir::Graph& graph) {
   std::vector<ir::ValueId> roots;
   for (const auto& output : graph.outputs) roots.push_back(output.value);
   std::stable_partition(roots.begin(), roots.end(), [&](ir::ValueId root) { return !graph[root].is<ir::Append>(); });
   return graph.order(roots);
 }
 
-std::vector<Extension> find_extensions(const ir::Graph& graph, std::span<const ir::ValueId> order) {
-  std::vector<Extension> extensions;
+std::vector<Alias> find_aliases(const ir::Graph& graph, std::span<const ir::ValueId> order) {
+  std::vector<Alias> aliases;
   for (size_t output = 0; output < graph.outputs.size(); ++output) {
     const ir::ValueId value = graph.outputs[output].value;
     if (!keeps_input(graph, graph[value])) continue;
-    const ir::ValueId base = std::get<ir::Append>(graph[value].op).kept->id;
-    extensions.push_back({std::get<ir::Input>(graph[base].op).index, output, base, value});
+    const auto& append = std::get<ir::Append>(graph[value].op);
+    const ir::ValueId base = append.kept->id;
+    aliases.push_back({std::get<ir::Input>(graph[base].op).index, output, base, value, append.axis, append.count,
+                       graph[value].shape[append.axis], append.overrun});
   }
-  if (extensions.empty()) return extensions;
+  if (aliases.empty()) return aliases;
 
-  const passes::Uses uses(graph);
+  const Uses uses(graph);
   std::vector<size_t> ranks(graph.size());
   for (size_t rank = 0; rank < order.size(); ++rank) ranks[static_cast<size_t>(order[rank])] = rank;
-  std::erase_if(extensions, [&](const Extension& extension) {
-    return std::ranges::any_of(uses.readers(extension.base), [&](ir::ValueId reader) {
-      return ranks[static_cast<size_t>(reader)] > ranks[static_cast<size_t>(extension.value)];
+  std::erase_if(aliases, [&](const Alias& alias) {
+    return std::ranges::any_of(uses.readers(alias.base), [&](ir::ValueId reader) {
+      return ranks[static_cast<size_t>(reader)] > ranks[static_cast<size_t>(alias.value)];
     });
   });
-  for (Extension& extension : extensions) {
-    const ir::Node& node = graph[extension.value];
+  for (Alias& alias : aliases) {
+    const ir::Node& node = graph[alias.value];
     const auto stops_at_end = [&](ir::ValueId reader) {
       const std::vector<int>& origins = graph[reader].origins;
-      return reader == extension.value ||
+      return reader == alias.value ||
              (graph[reader].is<ir::Attention>() && std::ranges::count(origins, node.origin) > 0);
     };
-    extension.reads_only_used = std::ranges::all_of(uses.readers(extension.base), stops_at_end) &&
-                                std::ranges::all_of(uses.readers(extension.value), stops_at_end);
+    if (std::ranges::all_of(uses.readers(alias.base), stops_at_end) &&
+        std::ranges::all_of(uses.readers(alias.value), stops_at_end)) {
+      alias.read = std::get<ir::Append>(node.op).used - alias.count;
+    }
   }
-  return extensions;
+  return aliases;
 }
 
-}  // namespace ortvk::runtime
+}  // namespace ortvk::passes
