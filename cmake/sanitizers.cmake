@@ -5,7 +5,7 @@ set(address_flags -fsanitize=address,undefined,float-cast-overflow -fno-sanitize
 set(thread_flags -fsanitize=thread)
 
 set(core_names
-    batch block command_pool device disk_cache heap host_copy pipeline_cache queue recording timeline
+    block command_pool device device_memory disk_cache host_copy pipeline_cache queue recording timeline
     executable replay run_scope scratch_pool session_memory tensor_memory)
 list(JOIN core_names "|" core_names)
 set(core_pattern "/src/(gpu|runtime)/([a-z]+/)?(${core_names})\\.cc$")

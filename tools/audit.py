@@ -49,7 +49,11 @@ def read_library(data: bytes) -> Library:
         binary.header.machine_type.name,
         set(binary.libraries),
         {symbol.name for symbol in binary.exported_symbols},
-        {symbol.name for symbol in needed if not symbol.symbol_version.has_auxiliary_version},
+        {
+            symbol.name
+            for symbol in needed
+            if not (symbol.symbol_version and symbol.symbol_version.has_auxiliary_version)
+        },
     )
 
 

@@ -13,7 +13,7 @@ FOLDER = HOME / "spirv-cross"
 # What an Apple GPU lacks.
 MASKS = "no_matrices,no_float64"
 TESTS = ["tests/python/operators", "tests/python/language/test_decoding.py"]
-# Of an entry in the cache, as src/gpu/shaders/disk_cache.cc writes it: two digests, and the number of SPIR-V words that follow.
+# Of an entry in the cache, as disk_cache.cc writes it: two digests, and the number of SPIR-V words that follow.
 HEADER = struct.Struct("<16x16xQ")
 
 

@@ -1,7 +1,7 @@
 #include "gpu/context.h"
 
-#include "gpu/adapter/feature_chain.h"
 #include "gpu/adapter/instance.h"
+#include "gpu/adapter/probe.h"
 #include "gpu/os.h"
 #include "gpu/shaders/pipeline.h"
 #include "ir/error.h"

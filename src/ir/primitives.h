@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "ir/expr.h"
-#include "ir/recurrence.h"
 #include "ir/shape.h"
 
 namespace ortvk::ir {
@@ -114,6 +113,26 @@ struct Append {
   const char* overrun = "";  ///< The error if one does after all.
 };
 
+/// Carries a few states, tensors of one shape and float type, through a number of steps. The node's shape is
+/// [steps, kept states, state's shape...], and local 0 of its result is that state's element after that step. Only the
+/// result may depend on axis 1.
+struct Recurrence {
+  /// A part of a step, which sees all that the part before it wrote.
+  struct Phase {
+    Reduction reduction{};
+    size_t axis = 0;  ///< The node's axis along which the terms read the states.
+    /// Local i is state i's element with the phase's own loop axis in place of `axis`.
+    std::vector<Expr> terms;
+    /// The new element of each state. The locals are the states' elements, then the terms' totals.
+    std::vector<Expr> updates;
+  };
+  static constexpr size_t kMostPhases = 3;
+
+  Shape extents;  ///< Of the loop axes after the node's own, one for each phase.
+  std::vector<Phase> phases;
+  std::vector<Expr> initial;  ///< Each state's element before the first step.
+};
+
 /// Local 0 is `term` reduced along `axis`, up to the element's own place.
 struct Scan {
   Reduction reduction = Reduction::kSum;
@@ -166,5 +185,12 @@ ProductAxes axes_of(const Product& product, const Shape& shape);
 
 /// Whether there are too few columns to fill a tile, as in a depthwise convolution.
 bool is_thin(const ProductAxes& axes, const Shape& shape);
+
+/// The operands of a product or an attention, which each tile loads anew. They come first among the node's expressions.
+/// Other primitives have none.
+std::vector<Expr> matrix_operands(const Primitive& op);
+
+/// Whether those operands may be rounded to float16.
+bool rounds_operands(const Primitive& op);
 
 }  // namespace ortvk::ir

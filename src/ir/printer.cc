@@ -4,8 +4,8 @@
 
 #include "ir/error.h"
 #include "ir/graph.h"
-#include "ir/operands.h"
 #include "ir/polynomial.h"
+#include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "ir/trace.h"
 

@@ -15,7 +15,6 @@
 #include "gpu/shaders/pipeline.h"
 #include "ir/evaluator.h"
 #include "ir/graph.h"
-#include "kernels/cost.h"
 
 namespace ortvk::kernels {
 
@@ -51,6 +50,25 @@ struct Dispatch {
   /// The parameters that follow the buffers' addresses.
   [[nodiscard]] std::vector<uint32_t> scalars(ir::Evaluator& sizes, int64_t pass) const;
 };
+
+/// A candidate's work, in terms that any device can price: workgroups that each loop over the steps of a tile.
+struct Cost {
+  gpu::Tier tier = gpu::Tier::kPortable;
+  int64_t workgroups = 0;
+  int64_t steps = 0;
+  int threads = 1;
+  bool prefetches = false;
+  // In one step of one workgroup.
+  double multiply_adds = 0;
+  double shared_elements = 0;
+  double direct_elements = 0;
+
+  double totals = 0;         ///< That one workgroup holds.
+  double merged_totals = 0;  ///< That a second dispatch adds up.
+};
+
+/// The estimated microseconds.
+double price(const Cost& cost, const gpu::Tuning& tuning);
 
 /// What a candidate builds.
 struct Variant {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "gpu/device.h"
@@ -15,5 +17,10 @@ std::vector<int> probe_matrix_order(gpu::Device& device, const std::filesystem::
 
 /// Whether that is the order which glsl/quads.glsl describes.
 bool is_quad_order(std::span<const int> elements);
+
+/// Takes away what the device does not bear out. Each adapter is asked once in a process.
+/// Returns a warning if a check could not run.
+std::optional<std::string> confirm_capabilities(gpu::Device& device, gpu::Capabilities& capabilities,
+                                                const std::filesystem::path& cache_dir);
 
 }  // namespace ortvk::kernels

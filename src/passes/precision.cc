@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/operands.h"
+#include "ir/primitives.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 #include "passes/uses.h"

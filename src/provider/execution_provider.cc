@@ -9,12 +9,12 @@
 
 #include "gpu/device.h"
 #include "ir/error.h"
+#include "kernels/matrix_order.h"
 #include "provider/claims.h"
 #include "provider/device_memory.h"
 #include "provider/graph_import.h"
 #include "provider/graph_view.h"
 #include "provider/options.h"
-#include "runtime/confirmed_capabilities.h"
 #include "runtime/executable.h"
 #include "runtime/run/run_scope.h"
 
@@ -135,7 +135,7 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const OrtS
     traits_ = device_->traits();
     for (const std::string& name : options_.masks) gpu::mask(traits_, name);
     apply_debug_options(device_id);
-    if (const auto warning = runtime::confirm_capabilities(*device_, traits_.capabilities, options_.cache_dir)) {
+    if (const auto warning = kernels::confirm_capabilities(*device_, traits_.capabilities, options_.cache_dir)) {
       log_warning(logger_, *warning);
     }
     if (name_ == "VulkanExecutionProvider" && device_ == gpu::Device::open(device_id))

@@ -12,7 +12,6 @@
 #include "provider/fused_branches.h"
 #include "provider/ort.h"
 #include "provider/supplied_initializers.h"
-#include "provider/terminate_flag.h"
 #include "runtime/memory/session_memory.h"
 #include "runtime/options.h"
 #include "runtime/report.h"

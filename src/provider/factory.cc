@@ -1,13 +1,41 @@
-#include "provider/factory.h"
-
+// Offers the machine's Vulkan devices to the runtime under one provider name.
+#include <algorithm>
+#include <cstdint>
 #include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "gpu/adapter/adapter.h"
+#include "gpu/device.h"
+#include "gpu/os.h"
 #include "ir/error.h"
 #include "provider/device_memory.h"
 #include "provider/execution_provider.h"
+#include "provider/ort.h"
 
 namespace ortvk::provider {
+
+/// Where the runtime keeps the tensors that it passes to the provider.
+enum class Residence : uint8_t { kDevice, kHost };
+
+class Factory : public OrtEpFactory, public RuntimeBound {
+ public:
+  explicit Factory(Residence residence);
+
+ private:
+  void set_identity_callbacks();
+  void set_memory_callbacks();
+  [[nodiscard]] const char* name() const;
+  size_t offer_devices(std::span<OrtEpDevice*> offers);
+
+  Residence residence_;
+  // The offers refer to these for as long as the library is registered.
+  std::vector<Owned<OrtHardwareDevice>> hardware_;
+  std::vector<Owned<OrtMemoryInfo>> memories_;
+};
+
 namespace {
 
 const char* vendor_name(uint32_t pci_vendor) {
@@ -126,3 +154,41 @@ size_t Factory::offer_devices(std::span<OrtEpDevice*> offers) {
 }
 
 }  // namespace ortvk::provider
+
+using ortvk::provider::Factory;
+using ortvk::provider::Residence;
+
+// The two functions that ONNX Runtime looks up in a plugin library.
+extern "C" {
+
+OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
+                             OrtEpFactory** factories, size_t most, size_t* count) noexcept {
+  *count = 0;
+  ortvk::gpu::stay_loaded();
+  const OrtApi* api = base->GetApi(ORT_API_VERSION);
+  if (api == nullptr) {
+    // A build against the system's headers needs a runtime as new as they are.
+    const std::string message =
+        ortvk::cat("the Vulkan provider needs ONNX Runtime 1.", std::max(26, ORT_API_VERSION), " or newer");
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, message.c_str());
+  }
+  ortvk::provider::set_api(*api, base->GetVersionString());
+  return ortvk::provider::guarded([&] {
+    if (most < 2) ortvk::fail("the Vulkan provider needs room for two factories");
+    // The device's comes first, so that the runtime's PREFER_GPU policy picks it.
+    auto device = std::make_unique<Factory>(Residence::kDevice);
+    auto host = std::make_unique<Factory>(Residence::kHost);
+    factories[0] = device.release();
+    factories[1] = host.release();
+    *count = 2;
+  });
+}
+
+OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
+  static_cast<Factory*>(factory)->enter();
+  return ortvk::provider::guarded([&] {
+    delete static_cast<Factory*>(factory);
+    ortvk::gpu::Device::close_unused();
+  });
+}
+}

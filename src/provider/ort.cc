@@ -14,6 +14,9 @@ Runtime& current() {
   return runtime;
 }
 
+/// The options are longer than this with any C++ library: they hold a string and a hash map too.
+constexpr size_t kBytesSearched = 64;
+
 }  // namespace
 
 RuntimeBound::RuntimeBound() : runtime_(current()) {}
@@ -88,6 +91,21 @@ std::optional<ir::DType> to_dtype(ONNXTensorElementDataType type) {
 
 void log_warning(const OrtLogger& logger, const std::string& message) {
   check(api().Logger_LogMessage(&logger, ORT_LOGGING_LEVEL_WARNING, message.c_str(), ORT_FILE, __LINE__, "Vulkan"));
+}
+
+TerminateFlag::TerminateFlag() {
+  const Owned<OrtRunOptions> options{get<OrtRunOptions*>(api().CreateRunOptions)};
+  const auto* bytes = reinterpret_cast<const volatile unsigned char*>(options.get());
+  for (size_t offset = 0; offset < kBytesSearched && !offset_; ++offset) {
+    check(api().RunOptionsSetTerminate(options.get()));
+    const bool is_set = bytes[offset] == 1;
+    check(api().RunOptionsUnsetTerminate(options.get()));
+    if (is_set && bytes[offset] == 0) offset_ = offset;
+  }
+}
+
+const volatile bool* TerminateFlag::in(const OrtRunOptions* options) const {
+  return options != nullptr && offset_ ? reinterpret_cast<const volatile bool*>(options) + *offset_ : nullptr;
 }
 
 }  // namespace ortvk::provider

@@ -3,6 +3,7 @@
 
 #include <onnxruntime_c_api.h>
 
+#include <cstddef>
 #include <exception>
 #include <map>
 #include <memory>
@@ -97,5 +98,18 @@ Owned<OrtKeyValuePairs> to_pairs(const std::map<std::string, std::string>& entri
 std::optional<ir::DType> to_dtype(ONNXTensorElementDataType type);
 
 void log_warning(const OrtLogger& logger, const std::string& message);
+
+/// Finds the flag that `RunOptions.terminate` sets, which the runtime has no function to read.
+class TerminateFlag {
+ public:
+  /// Sets and clears the flag in options of its own, and sees which byte follows.
+  TerminateFlag();
+
+  /// Null without options, or if the runtime keeps the flag in some other way. Another thread may set it at any time.
+  [[nodiscard]] const volatile bool* in(const OrtRunOptions* options) const;
+
+ private:
+  std::optional<size_t> offset_;
+};
 
 }  // namespace ortvk::provider

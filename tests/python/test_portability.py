@@ -8,7 +8,7 @@ import pytest
 SOURCES = Path(__file__).parents[2] / "src"
 SYSTEM_FILE = SOURCES / "gpu" / "os.cc"
 # The standard library's headers have no extension, so any other is a dependency's or the system's.
-SYSTEM_HEADER = r"#\s*include\s*<(?!glslang/|nlohmann/|onnxruntime|vk_mem_alloc|vulkan/|xxhash)[^>]*\.h>"
+SYSTEM_HEADER = r"#\s*include\s*<(?!glslang/|nlohmann/|onnxruntime|vk_mem_alloc|vma/|vulkan/|xxhash)[^>]*\.h>"
 SYSTEM_CALL = rf"{SYSTEM_HEADER}|\bgetenv\b|\b(_WIN32|__APPLE__|__linux__|__x86_64__)\b"
 NOT_IN_MSVC = r"\b(__attribute__|__builtin_\w+|__int128|_Float16|ssize_t|M_PI\w*)\b"
 NOT_IN_APPLES_LIBRARY = r"\bstd::(jthread|stop_token)\b"

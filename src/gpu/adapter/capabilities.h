@@ -33,9 +33,7 @@ struct Capabilities {
 
   bool float16 = false;  ///< Arithmetic. Every usable device can load and store 8- and 16-bit values.
   bool float64 = false;
-  bool subgroup_float16 = false;  ///< Subgroup operations take float16 values and vectors.
-  bool int8 = false;
-  bool int16 = false;
+  bool subgroup_float16 = false;       ///< Subgroup operations take float16 values and vectors.
   bool keeps_float_specials = false;   ///< A shader may ask for SignedZeroInfNanPreserve on 32 bits.
   bool keeps_double_specials = false;  ///< The same on 64 bits.
   /// A shader without float64 may ask that float16 rounds to even, and keeps subnormals, infinities and NaN.

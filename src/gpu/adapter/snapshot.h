@@ -42,8 +42,6 @@ struct Snapshot {
   bool storage16 = false;
   bool int64 = false;
 
-  bool int8 = false;
-  bool int16 = false;
   bool float16 = false;
   bool float64 = false;
   bool keeps_float_specials = false;

@@ -141,8 +141,6 @@ Capabilities capabilities_of(const Snapshot& snapshot) {
   device.float16 = snapshot.float16;
   device.float64 = snapshot.float64;
   device.subgroup_float16 = device.subgroup_size != 0 && snapshot.float16 && snapshot.subgroup_extended_types;
-  device.int8 = snapshot.int8;
-  device.int16 = snapshot.int16;
   device.keeps_float_specials = snapshot.keeps_float_specials;
   device.keeps_double_specials = snapshot.keeps_double_specials;
   device.converts_halves = snapshot.float16 && snapshot.controls_halves;

@@ -6,7 +6,7 @@
 
 #include "gpu/adapter/capabilities.h"
 #include "ir/size.h"
-#include "kernels/cost.h"
+#include "kernels/kernel.h"
 
 namespace ortvk::kernels {
 

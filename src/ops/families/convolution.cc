@@ -1,6 +1,6 @@
 // Convolutions.
 
-#include "ops/math/fused_activation.h"
+#include "ops/math/functions.h"
 #include "ops/math/interpolation.h"
 #include "ops/math/linear_algebra.h"
 #include "ops/operator.h"

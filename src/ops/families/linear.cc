@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/math/fused_activation.h"
+#include "ops/math/functions.h"
 #include "ops/math/linear_algebra.h"
 #include "ops/math/statistics.h"
 #include "ops/operator.h"

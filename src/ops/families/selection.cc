@@ -77,13 +77,14 @@ Lowering NonMaxSuppression(Attributes& attributes) {
     expect_rank(scores, 3, 3, "'scores'");
     const Shape& shape = scores.shape();
     expect_shape(boxes, {shape[0], shape[2], 4}, "'boxes'");
-    const auto scalar_or_zero = [&](size_t i, DType type) {
+    const auto scalar = [&](size_t i) {
       const std::optional<Value> value = call.optional_input(i);
-      return value ? value->only() : cast(0, type);
+      return value && value->count() != 0 ? std::optional(value->only()) : std::nullopt;
     };
-    const Expr threshold = scalar_or_zero(3, DType::kF32);
-    const Expr limit = select(call.require((threshold >= 0) & (threshold <= 1), "iou_threshold must be from 0 to 1"),
-                              cast(clamp(scalar_or_zero(2, DType::kI64), 0, ir::kMaxElements), DType::kI32), 0);
+    const Expr threshold = scalar(3).value_or(cast(0, DType::kF32));
+    const Expr limit =
+        select(call.require((threshold >= 0) & (threshold <= 1), "iou_threshold must be from 0 to 1"),
+               cast(clamp(scalar(2).value_or(cast(0, DType::kI64)), 0, ir::kMaxElements), DType::kI32), 0);
 
     const Value order = sort({graph, DType::kI32, shape}, shape[2], 1, [&](const Index& row, const Index& box) {
       return ~sort_key(scores.at({row[0], row[1], box[0]}));
@@ -95,8 +96,8 @@ Lowering NonMaxSuppression(Attributes& attributes) {
       return box;
     };
     const auto is_eligible = [&](const Index& i) {
-      const std::optional<Value> least = call.optional_input(4);
-      return least ? scores.at(with(i, 2, number_at(order, i))) > least->only() : ir::boolean(true);
+      const std::optional<Expr> least = scalar(4);
+      return least ? scores.at(with(i, 2, number_at(order, i))) > *least : ir::boolean(true);
     };
     const auto conflict = [&](const Index& a, const Index& b) { return overlaps(box_at(a), box_at(b), threshold); };
     const Value kept = reshape(suppress(graph, shape, is_eligible, conflict, limit), {scores.count()});

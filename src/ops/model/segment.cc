@@ -1,16 +1,52 @@
 #include "ops/model/segment.h"
 
+#include <algorithm>
 #include <string>
 #include <unordered_map>
 #include <utility>
 
+#include "ir/expr.h"
+#include "ir/polynomial.h"
 #include "ir/trace.h"
 #include "ops/model/host_values.h"
-#include "ops/model/nesting.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {
 namespace {
+
+/// Remembers what it has measured, so a size that is built on a known one costs only its new parts.
+class Nesting {
+ public:
+  int depth(const ir::Size& size);
+  int depth(const ir::Expr& expr);
+
+ private:
+  ir::HashMap<int> known_;
+};
+
+int Nesting::depth(const ir::Size& size) {
+  int deepest = 0;
+  for (const ir::Term& term : size.terms()) {
+    for (const ir::AtomPtr& atom : term.factors) {
+      auto known = known_.find(atom->hash);
+      if (known == known_.end()) {
+        const int inner =
+            atom->kind == ir::Atom::Kind::kOpaque ? depth(atom->value) : std::max(depth(atom->a), depth(atom->b));
+        known = known_.emplace(atom->hash, inner + 1).first;
+      }
+      deepest = std::max(deepest, known->second);
+    }
+  }
+  return deepest;
+}
+
+int Nesting::depth(const ir::Expr& expr) {
+  if (const auto known = known_.find(expr.hash()); known != known_.end()) return known->second;
+  int inner = 0;
+  for (const ir::Size& size : expr->sizes) inner = std::max(inner, depth(size));
+  for (const ir::Expr& operand : expr->operands) inner = std::max(inner, depth(operand));
+  return known_[expr.hash()] = inner + 1;
+}
 
 /// Values that a step has had read back get slots after the model's own, this many for each step.
 constexpr Slot kSlotsForStep = 1 << 16;

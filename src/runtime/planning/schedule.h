@@ -1,6 +1,7 @@
 // A graph's kernels, and those of their candidates that have been built.
 #pragma once
 
+#include <cstddef>
 #include <map>
 #include <memory>
 #include <set>
@@ -13,9 +14,16 @@
 #include "kernels/selector.h"
 #include "passes/aliasing.h"
 #include "runtime/context.h"
-#include "runtime/planning/plan_key.h"
 
 namespace ortvk::runtime {
+
+/// A symbol binds no plan if only nodes that may be late need it. Each replay writes their parameters anew.
+struct PlanKey {
+  PlanKey(const ir::Graph& graph, std::span<const ir::ValueId> order, size_t symbol_count);
+
+  std::vector<bool> binds;  ///< For each symbol.
+  std::set<ir::ValueId> late;
+};
 
 /// A variant with a pipeline for each of its dispatches.
 struct ReadyVariant {

@@ -17,7 +17,7 @@ def kernel_of(session):
 
 @pytest.fixture(scope="module")
 def quads():
-    """The `debug` word that gives the direct tier: none on NVIDIA's GPUs, which must have it, and else its emulation."""
+    """The `debug` word that gives the direct tier: none on NVIDIA's GPUs, which must have it, or else emulation."""
     if not device().matrices:
         pytest.skip("the device has no cooperative matrices")
     return "" if device().name.startswith("NVIDIA") and "no_matrix_order" not in MASKS else "emulated_quads"

@@ -17,7 +17,7 @@ import onnxruntime as ort
 from onnx import helper, numpy_helper
 from targets import TARGETS, TARGETS_FILE
 
-from harness import TOLERANCES, Graph, assert_close, reference
+from harness import TOLERANCES, AnyTypeSession, Graph, assert_close, reference
 from tools.project import HOME, locked
 
 FOLDER = HOME / "node-tests"
@@ -83,6 +83,8 @@ def _select(test):
     case = NodeCase(model.SerializeToString(), feed, [_as_array(value) for value in outputs], test.rtol, test.atol)
     try:
         case.check(*reference(case.model, [feed]))
+        # The runtime's optimiser breaks a few for every provider, as by dropping an Expand to a size of 0.
+        AnyTypeSession(case.model, providers=["CPUExecutionProvider"]).run(None, feed)
     except Exception:
         return None
     return case

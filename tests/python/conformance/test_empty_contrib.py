@@ -37,6 +37,7 @@ def cases():
         "FusedMatMulActivation": ((8,), f32, [normal((8, 6))], {"activation": "Relu"}),
         "GatherBlockQuantized": ((3,), i32, [], {"block_size": 16, "bits": 8}),
         "Gelu": ((8,), f32, [], {}),
+        "GridSample": ((3, 3, 2), f32, ["x"], {}),
         "GroupNorm": ((2, 2, 8), f32, [row, row], {"groups": 2, "activation": 0}),
         "GroupQueryAttention": ((3, 32), f32, ["x", "x", None, None, "last", i32(3)], heads | {"kv_num_heads": 2}),
         "MatMulIntegerToFloat": ((8,), u8, [bytes_of((8, 6)), SCALE, SCALE], {}),
@@ -58,6 +59,7 @@ def cases():
         "QuantizeLinear": ((8,), f32, QUANTIZED, {}),
         "QuickGelu": ((8,), f32, [], {}),
         "RotaryEmbedding": ((2, 3, 8), f32, [[0], normal((9, 4)), normal((9, 4))], {}),
+        "SkipGroupNorm": ((2, 2, 8), f32, [row, row, "x"], {"groups": 2, "activation": 0}),
         "SkipLayerNormalization": ((3, 8), f32, ["x", row], {}),
         "SkipSimplifiedLayerNormalization": ((3, 8), f32, ["x", row], {}),
     }

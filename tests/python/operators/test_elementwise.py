@@ -14,7 +14,6 @@ from harness import (
     assert_matches_cpu,
     device,
     integers,
-    needs_opset_28,
     normal,
     uniform,
 )
