@@ -34,7 +34,7 @@ def check(files: list[Path]) -> bool:
     def check_one(file: Path) -> bool:
         command = shlex.split(PRECOMPILED_HEADER.sub("", commands[file]))
         # Of the compiler, its flags, and "-o OBJECT -c SOURCE", clang-tidy takes the flags.
-        tidy = [VENV / "bin" / "clang-tidy", "--quiet", file, "--", *command[1:-4]]
+        tidy: list[str | Path] = [VENV / "bin" / "clang-tidy", "--quiet", file, "--", *command[1:-4]]
         result = subprocess.run(tidy, cwd=BUILD, capture_output=True, text=True)
         if result.returncode == 0:
             stamps[file].touch()

@@ -24,7 +24,7 @@ def shaders_convert(variables: dict[str, str], pytest_arguments: list[str]) -> b
         FOLDER, "spirv-cross", suite, lambda: debian.unpack(FOLDER, suite, "amd64", ["spirv-cross"], dependencies=True)
     )
     with tempfile.TemporaryDirectory() as cache:
-        pytest = [PYTHON, "-m", "pytest", "-q", f"-n{CORES}", f"--mask={MASKS}", *(pytest_arguments or TESTS)]
+        pytest = [str(PYTHON), "-m", "pytest", "-q", f"-n{CORES}", f"--mask={MASKS}", *(pytest_arguments or TESTS)]
         tests = subprocess.run(pytest, cwd=ROOT, env=variables | {"ORT_VULKAN_TEST_CACHE": cache})
         with ThreadPoolExecutor(CORES) as pool:
             converted = list(pool.map(_converts, Path(cache).glob("*.ortvk")))
@@ -36,7 +36,12 @@ def _converts(entry: Path) -> bool:
     data = entry.read_bytes()
     (words,) = HEADER.unpack_from(data)
     libraries = FOLDER / "usr/lib/x86_64-linux-gnu"
-    program = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, FOLDER / "usr/bin/spirv-cross"]
+    program: list[str | Path] = [
+        libraries / "ld-linux-x86-64.so.2",
+        "--library-path",
+        libraries,
+        FOLDER / "usr/bin/spirv-cross",
+    ]
     spirv = data[HEADER.size : HEADER.size + 4 * words]
     result = subprocess.run([*program, "--msl", "--msl-version", "30000", "-"], input=spirv, capture_output=True)
     if result.returncode != 0:

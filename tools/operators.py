@@ -56,7 +56,7 @@ The CPU provider is the oracle, except in these cases, which were compared with 
 
 An index out of range and an integer Div or Mod by zero fail the run on both. Here only elements that are computed are
 checked, so a run may pass if the result is empty or no output needs the element.
-[The phase of a spectrum](applications.md#the-phase-of-a-spectrum) gives the reason for the first row.
+[The phase of a spectrum](libraries.md#the-phase-of-a-spectrum) gives the reason for the first row.
 
 ## Control flow
 

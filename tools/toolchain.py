@@ -54,7 +54,7 @@ def _link_with_lld(folder: Path, linker: Path) -> list[str]:
     """Zig's own linker for macOS ignores a list of exports, so LLVM's takes its place, with its libraries."""
     source = folder / "empty.cc"
     source.touch()
-    command = [folder / "c++", "-dynamiclib", source, "-o", folder / "empty.dylib"]
+    command: list[str | Path] = [folder / "c++", "-dynamiclib", source, "-o", folder / "empty.dylib"]
     result = subprocess.run(command, env=os.environ | {"ZIG_VERBOSE_LINK": "1"}, capture_output=True, text=True)
     if result.returncode != 0:
         raise DevError(f"Zig cannot link for macOS:\n{result.stderr}")

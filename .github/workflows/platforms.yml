@@ -76,7 +76,7 @@ jobs:
         run: |
           "$CONDA/Scripts/conda" create -y -p "$RUNNER_TEMP/mesa" --override-channels -c conda-forge libvulkan-loader mesa-lavapipe
           cp "$RUNNER_TEMP/mesa/Library/bin/vulkan-1.dll" "$SYSTEMROOT/System32"
-          echo "$RUNNER_TEMP\\mesa\\Library\\bin" >> "$GITHUB_PATH"
+          cygpath -w "$RUNNER_TEMP/mesa/Library/bin" >> "$GITHUB_PATH"
           # For an administrator, the loader ignores VK_DRIVER_FILES.
           manifest=$(cygpath -w "$(find "$RUNNER_TEMP/mesa" -name 'lvp_icd*.json')")
           reg add 'HKLM\SOFTWARE\Khronos\Vulkan\Drivers' //v "$manifest" //t REG_DWORD //d 0

@@ -34,7 +34,7 @@ class Body {
              const ir::Expr& active = ir::boolean(true));
 
   /// Makes every store depend on a bool that is in scope. Unlike `active`, it does not keep values from being read.
-  void guard_stores(std::string condition) { store_guard_ = std::move(condition); }
+  void store_only_if(std::string condition) { store_condition_ = std::move(condition); }
 
   /// Writes the body into the shader.
   void finish();
@@ -83,7 +83,7 @@ class Body {
 
   ShaderBuilder& shader_;
   std::string name_;
-  std::string store_guard_;
+  std::string store_condition_;
   std::vector<std::string> indices_;
   std::vector<std::string> variables_;
   std::vector<Assignment> assignments_;

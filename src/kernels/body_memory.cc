@@ -103,7 +103,7 @@ std::string Body::emit_halves(std::span<const Expr> values) {
 
 void Body::emit_stores(const Run& run) {
   const DType type = shader_.storage_of(run.buffer).type;
-  std::string condition = store_guard_.empty() ? "" : cat("if (", store_guard_, ") ");
+  std::string condition = store_condition_.empty() ? "" : cat("if (", store_condition_, ") ");
   if (!run.active.is(1)) condition += cat("if (", emit(run.active), ") ");
   for (auto element = run.elements.begin(); element != run.elements.end();) {
     const Access access = access_of(run, element->first);

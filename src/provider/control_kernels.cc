@@ -20,7 +20,8 @@ struct LoopHelper : OrtLoopKernelHelper, RuntimeBound {
     Release = [](OrtLoopKernelHelper* self) noexcept { delete static_cast<LoopHelper*>(self); };
     ConcatOutput = [](OrtLoopKernelHelper* self, void*, const OrtValue* const* turns, size_t count, void* output,
                       size_t) noexcept {
-      return guarded<LoopHelper>(self, [&](auto& helper) { stack_values({turns, count}, helper.device_id, output); });
+      return with_status<LoopHelper>(self,
+                                     [&](auto& helper) { stack_values({turns, count}, helper.device_id, output); });
     };
   }
 
@@ -51,10 +52,10 @@ ControlKernels::ControlKernels(std::string provider, int device_id)
       device_id_(device_id),
       registry_(get<OrtKernelRegistry*>(ep_api().CreateKernelRegistry)) {
   add("If", [](void* self, const OrtKernelInfo* info, OrtKernelImpl** kernel) noexcept {
-    return guarded<ControlKernels>(self, [&](auto&) { check(ep_api().CreateIfKernel(info, kernel)); });
+    return with_status<ControlKernels>(self, [&](auto&) { check(ep_api().CreateIfKernel(info, kernel)); });
   });
   add("Loop", [](void* self, const OrtKernelInfo* info, OrtKernelImpl** kernel) noexcept {
-    return guarded<ControlKernels>(self, [&](const ControlKernels& kernels) {
+    return with_status<ControlKernels>(self, [&](const ControlKernels& kernels) {
       auto helper = std::make_unique<LoopHelper>(kernels.device_id_);
       check(ep_api().CreateLoopKernel(info, helper.get(), kernel));
       std::ignore = helper.release();  // The kernel owns it now.

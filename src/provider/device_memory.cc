@@ -164,7 +164,7 @@ Allocator::Allocator(int device_id, std::shared_ptr<const bool> on_host)
   };
   Reserve = Alloc;
   Shrink = [](OrtAllocator* self) noexcept {
-    return guarded<Allocator>(self, [](auto& allocator) { gpu::Device::open(allocator.device_id_)->trim(); });
+    return with_status<Allocator>(self, [](auto& allocator) { gpu::Device::open(allocator.device_id_)->trim(); });
   };
   Free = [](OrtAllocator* self, void* pointer) noexcept {
     if (!free_host_block(pointer)) static_cast<Allocator*>(self)->memory_->free(pointer);
@@ -188,7 +188,7 @@ OrtDataTransferImpl* make_data_transfer() {
   };
   transfer->CopyTensors = [](OrtDataTransferImpl* self, const OrtValue** from, OrtValue** to, OrtSyncStream**,
                              size_t count) noexcept {
-    return guarded<Transfer>(self, [&](const Transfer&) { copy_values(from, to, count); });
+    return with_status<Transfer>(self, [&](const Transfer&) { copy_values(from, to, count); });
   };
   return transfer.release();
 }

@@ -67,10 +67,10 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
     // States are created when partitioning is over, which nothing else announces.
     CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) noexcept {
       *state = nullptr;
-      return guarded<FusedNode>(self, [&](FusedNode& node) { node.finish_loading(); });
+      return with_status<FusedNode>(self, [&](FusedNode& node) { node.finish_loading(); });
     };
     Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) noexcept {
-      return guarded<FusedNode>(self, [&](FusedNode& node) { node.compute(context); });
+      return with_status<FusedNode>(self, [&](FusedNode& node) { node.compute(context); });
     };
     ReleaseState = [](OrtNodeComputeInfo*, void*) noexcept {};
   }
@@ -164,32 +164,32 @@ void ExecutionProvider::set_callbacks() {
   ort_version_supported = ORT_API_VERSION;
   GetName = [](const OrtEp* self) noexcept { return static_cast<const ExecutionProvider*>(self)->name_.c_str(); };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
-    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.claim(graph, support); });
+    return with_status<ExecutionProvider>(self, [&](auto& provider) { provider.claim(graph, support); });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
                OrtNodeComputeInfo** results, OrtNode**) noexcept {
-    return guarded<ExecutionProvider>(self,
-                                      [&](auto& provider) { provider.compile(graphs, fused_nodes, count, results); });
+    return with_status<ExecutionProvider>(
+        self, [&](auto& provider) { provider.compile(graphs, fused_nodes, count, results); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
     for (size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(nodes[i]);
   };
   GetKernelRegistry = [](OrtEp* self, const OrtKernelRegistry** registry) noexcept {
-    return guarded<ExecutionProvider>(
+    return with_status<ExecutionProvider>(
         self, [&](auto& provider) { *registry = provider.kernels_ ? provider.kernels_->registry() : nullptr; });
   };
   CreateAllocator = [](OrtEp* self, const OrtMemoryInfo* info, OrtAllocator** allocator) noexcept {
     *allocator = nullptr;
-    return guarded<ExecutionProvider>(self, [&](auto& provider) {
+    return with_status<ExecutionProvider>(self, [&](auto& provider) {
       if (info != nullptr) *allocator = new Allocator(get<int>(api().MemoryInfoGetId, info), provider.tensors_on_host_);
     });
   };
   OnRunStart = [](OrtEp* self, const OrtRunOptions* options) noexcept {
-    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.start_run(options); });
+    return with_status<ExecutionProvider>(self, [&](auto& provider) { provider.start_run(options); });
   };
   // The wait stays when the caller asks for no synchronisation, as it is the only place to raise a shader's error.
   OnRunEnd = [](OrtEp* self, const OrtRunOptions* options, bool) noexcept {
-    return guarded<ExecutionProvider>(self, [&](auto& provider) { provider.end_run(options); });
+    return with_status<ExecutionProvider>(self, [&](auto& provider) { provider.end_run(options); });
   };
 }
 

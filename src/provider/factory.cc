@@ -78,12 +78,12 @@ Factory::Factory(Residence residence) : OrtEpFactory{}, residence_(residence) {
   GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const*, size_t, OrtEpDevice** offers,
                            size_t most, size_t* count) noexcept {
     *count = 0;
-    return guarded<Factory>(self, [&](Factory& factory) { *count = factory.offer_devices({offers, most}); });
+    return with_status<Factory>(self, [&](Factory& factory) { *count = factory.offer_devices({offers, most}); });
   };
   // A session runs on one device. Of several, the runtime allocates on the first.
   CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, const OrtKeyValuePairs* const*,
                 size_t count, const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
-    return guarded<Factory>(self, [&](const Factory& factory) {
+    return with_status<Factory>(self, [&](const Factory& factory) {
       if (count == 0) fail("the Vulkan provider was given no device");
       const auto device_id = static_cast<int>(api().HardwareDevice_DeviceId(devices[0]));
       *provider = new ExecutionProvider(factory.name(), device_id, options, *logger);
@@ -106,7 +106,7 @@ void Factory::set_memory_callbacks() {
   CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* info, const OrtKeyValuePairs*,
                        OrtAllocator** allocator) noexcept {
     *allocator = nullptr;
-    return guarded<Factory>(self, [&](const Factory&) {
+    return with_status<Factory>(self, [&](const Factory&) {
       if (info != nullptr) *allocator = new Allocator(get<int>(api().MemoryInfoGetId, info));
     });
   };
@@ -116,7 +116,7 @@ void Factory::set_memory_callbacks() {
   };
   CreateDataTransfer = [](OrtEpFactory* self, OrtDataTransferImpl** transfer) noexcept {
     *transfer = nullptr;
-    return guarded<Factory>(self, [&](const Factory& factory) {
+    return with_status<Factory>(self, [&](const Factory& factory) {
       if (factory.residence_ == Residence::kDevice) *transfer = make_data_transfer();
     });
   };
@@ -173,7 +173,7 @@ OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* 
     return base->GetApi(1)->CreateStatus(ORT_FAIL, message.c_str());
   }
   ortvk::provider::set_api(*api, base->GetVersionString());
-  return ortvk::provider::guarded([&] {
+  return ortvk::provider::with_status([&] {
     if (most < 2) ortvk::fail("the Vulkan provider needs room for two factories");
     // The device's comes first, so that the runtime's PREFER_GPU policy picks it.
     auto device = std::make_unique<Factory>(Residence::kDevice);
@@ -186,7 +186,7 @@ OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* 
 
 OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
   static_cast<Factory*>(factory)->enter();
-  return ortvk::provider::guarded([&] {
+  return ortvk::provider::with_status([&] {
     delete static_cast<Factory*>(factory);
     ortvk::gpu::Device::close_unused();
   });

@@ -216,7 +216,7 @@ void parse_debug_word(const std::string& word, runtime::Options& options) {
   using Switch = std::pair<std::string_view, bool Debug::*>;
   constexpr std::array<Switch, 7> kSwitches = {{{"barrier_everywhere", &Debug::barrier_everywhere},
                                                 {"check_barriers", &Debug::check_barriers},
-                                                {"guards", &Debug::guards},
+                                                {"canaries", &Debug::canaries},
                                                 {"keep_blocks", &Debug::keep_blocks},
                                                 {"list_candidates", &Debug::list_candidates},
                                                 {"poison", &Debug::poison},

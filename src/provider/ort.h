@@ -45,7 +45,7 @@ void check(OrtStatus* status);
 
 /// Runs the body of a callback. The code is always `ORT_FAIL`: on `ORT_EP_FAIL` Python would move to the CPU.
 template <class Body>
-OrtStatus* guarded(const Body& body) noexcept {
+OrtStatus* with_status(const Body& body) noexcept {
   try {
     body();
     return nullptr;
@@ -58,10 +58,10 @@ OrtStatus* guarded(const Body& body) noexcept {
 
 /// The same, for a callback that the runtime passes its `Object` as one of that object's bases.
 template <class Object, class Base, class Body>
-OrtStatus* guarded(Base* self, const Body& body) noexcept {
+OrtStatus* with_status(Base* self, const Body& body) noexcept {
   auto& object = *static_cast<Object*>(self);
   object.enter();
-  return guarded([&] { body(object); });
+  return with_status([&] { body(object); });
 }
 
 /// Calls a function of the API whose last parameter receives its result.

@@ -176,7 +176,7 @@ class Executable::State {
   }
 
   Context context_;
-  std::mutex mutex_;  ///< Guards the weights, the programs and their plans.
+  std::mutex mutex_;  ///< Protects the weights, the programs and their plans.
   Weights weights_;
   ops::Model model_;
   ops::Entry first_entry_;

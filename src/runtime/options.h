@@ -18,12 +18,12 @@ struct DebugOptions {
   bool check_barriers = false;      ///< Every plan goes through the barrier checker.
   std::optional<int> drop_barrier;  ///< Leaves out a plan's n-th barrier, to show that the checker notices.
   bool poison = false;              ///< Scratch memory is filled with NaN bits before each run.
-  bool guards = false;              ///< The bytes around each tensor that a run writes are checked after it.
-  std::optional<int> shorten;    ///< Takes a run's n-th guarded tensor to end a byte early, to show that guards notice.
-  bool keep_blocks = false;      ///< The device keeps its spare blocks when sessions are loaded and closed.
-  bool print_graph = false;      ///< Each program's primitives go to stderr.
-  std::string candidate;         ///< The name, or its first parts, of what to run wherever it can.
-  bool list_candidates = false;  ///< The report names all that could have run in place of each dispatch.
+  bool canaries = false;            ///< The bytes around each tensor that a run writes are checked after it.
+  std::optional<int> shorten;  ///< Takes a run's n-th watched tensor to end a byte early, to show that canaries notice.
+  bool keep_blocks = false;    ///< The device keeps its spare blocks when sessions are loaded and closed.
+  bool print_graph = false;    ///< Each program's primitives go to stderr.
+  std::string candidate;       ///< The name, or its first parts, of what to run wherever it can.
+  bool list_candidates = false;     ///< The report names all that could have run in place of each dispatch.
   std::optional<gpu::Fault> fault;  ///< The session opens the device anew, with this fault.
 };
 

@@ -106,7 +106,7 @@ class Report {
   std::array<std::atomic<int64_t>, static_cast<size_t>(Counter::kRecordings) + 1> counts_{};
   std::atomic<int64_t> weight_bytes_ = 0;
 
-  mutable std::mutex mutex_;  ///< Guards the members below, and the file.
+  mutable std::mutex mutex_;  ///< Protects the members below, and the file.
   int64_t scratch_bytes_ = 0;
   int64_t live_bytes_ = 0;
   std::vector<Subgraph> subgraphs_;

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <optional>
-
 #include <string_view>
 #include <vector>
+
 #include "gpu/adapter/snapshot.h"
 #include "gpu/api.h"
 

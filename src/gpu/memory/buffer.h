@@ -58,7 +58,7 @@ class Buffer {
   std::shared_ptr<Heap> heap_;
   int64_t size_;
   Range range_;
-  uint64_t last_use_ = 0;  ///< The ticket of the latest work that touches it. Guarded by the queue's mutex.
+  uint64_t last_use_ = 0;  ///< The ticket of the latest work that touches it. Protected by the queue's mutex.
 };
 
 /// Part of a buffer, in bytes.

@@ -112,7 +112,7 @@ class Timeline {
   /// Held while batches are destroyed, so that a wait ends only when the memory of its work is free, whichever thread
   /// releases it. Taken before `mutex_`.
   std::recursive_mutex release_mutex_;
-  std::mutex mutex_;          ///< Guards what follows, and the Vulkan queue.
+  std::mutex mutex_;          ///< Protects what follows, and the Vulkan queue.
   std::list<Batch> pending_;  ///< Always one. Lists let a batch move on without any chance of failure.
   std::list<Batch> in_flight_;
   int64_t staged_bytes_ = 0;  ///< In the pending batch.

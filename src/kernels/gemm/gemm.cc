@@ -184,7 +184,7 @@ void ProductBodies::write_store(ShaderBuilder& shader, const Tile& tile, const S
   shader.define("REPEATS_ROWS", !rows_.across);
   shader.define("REPEATS_CHUNKS", columns_.across || (tile.is_direct() && is_multiple(columns_.extent, width)));
   Body body(shader, "store");
-  body.guard_stores("inside");
+  body.store_only_if("inside");
   ir::Index index = batch_of(body);
   place(index, rows_.axes, body.index("row", rows_.extent));
   const Size part = body.index("part", parts);

@@ -91,7 +91,7 @@ class RowsKernel final : public Kernel {
       }
     });
     write(shader, "store", [&](Body& body, const Lane& lane) {
-      body.guard_stores("inside");
+      body.store_only_if("inside");
       body.store(target_.value, ir::flatten(lane.index, node_.shape), at(body, lane, node_.result));
     });
     const Size flops = ir::product(node_.shape) * (2 * rows_.stages.size() + 2);

@@ -31,7 +31,7 @@ Position::Position(const Expr& coordinate) {
 
 Size clamped(const Size& coordinate, const Size& extent) { return min(max(coordinate, 0), extent - 1); }
 
-// Guarding the load itself would also guard the loads behind its coordinates, which taps could then not share.
+// A condition on the load itself would also apply to the loads behind its coordinates, which taps could then not share.
 Expr element_or_zero(const Value& x, Index index) {
   Expr inside = ir::boolean(true);
   for (size_t axis = 2; axis < x.rank(); ++axis) {

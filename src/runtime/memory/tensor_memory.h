@@ -69,7 +69,7 @@ class TensorMemory {
   int device_id_;
   uintptr_t first_address_;
 
-  std::mutex mutex_;  ///< Guards the members below.
+  std::mutex mutex_;  ///< Protects the members below.
   uintptr_t next_address_;
   std::map<uintptr_t, Allocation> allocations_;
 };

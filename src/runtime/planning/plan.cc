@@ -6,7 +6,7 @@
 
 #include "ir/error.h"
 #include "runtime/planning/placement.h"
-#include "runtime/run/guards.h"
+#include "runtime/run/canaries.h"
 
 namespace ortvk::runtime {
 namespace {
@@ -154,7 +154,7 @@ class Planner {
       lifetimes.push_back({used.region.bytes, used.first_use, used.last_use});
     }
     Placement placement =
-        options.debug.guards ? place_with_margins(lifetimes, limit, Guards::kBytes) : place(lifetimes, limit);
+        options.debug.canaries ? place_with_margins(lifetimes, limit, Canaries::kBytes) : place(lifetimes, limit);
     for (size_t i = 0; i < regions.size(); ++i) {
       regions[i]->index = placement.places[i].block;
       regions[i]->offset = placement.places[i].offset;

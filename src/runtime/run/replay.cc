@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "ir/error.h"
-#include "runtime/run/guards.h"
+#include "runtime/run/canaries.h"
 #include "runtime/run/run_scope.h"
 
 namespace ortvk::runtime {
@@ -69,7 +69,7 @@ struct Replayer::Flight {
   std::shared_ptr<ScratchPool> pool;  ///< Null if the scratch memory is not to be kept.
   Instance instance;
   Scratch scratch;
-  std::optional<Guards> guards;
+  std::optional<Canaries> canaries;
 
   Flight() = default;
   Flight(const Flight&) = delete;
@@ -162,10 +162,10 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
   for (size_t i = 0; i < plan_.scratch_bytes.size() && context.options.debug.poison; ++i) {
     queue.fill({flight->scratch.blocks[i], 0, plan_.scratch_bytes[i]}, kPoison);
   }
-  std::vector<gpu::Slice> guarded;
-  if (context.options.debug.guards) {
-    guarded = flight->guards.emplace().surround(context, plan_, schedule_->graph(), flight->scratch, boundary);
-    boundary = guarded;
+  std::vector<gpu::Slice> watched;
+  if (context.options.debug.canaries) {
+    watched = flight->canaries.emplace().surround(context, plan_, schedule_->graph(), flight->scratch, boundary);
+    boundary = watched;
   }
 
   std::vector<uint64_t> head(kFirstAddress);
@@ -179,16 +179,16 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
 
   RunScope::stop_if_terminated();
   gpu::Ticket ticket = queue.replay(instance.recording, touched, flight, RunScope::stop_if_terminated);
-  if (flight->guards) ticket = flight->guards->collect(*context.device);
+  if (flight->canaries) ticket = flight->canaries->collect(*context.device);
   const auto check = [flight, profile] {
     const Replayer& self = *flight->owner;
     if (profile) profile(self.describe(flight->instance));
-    if (flight->guards) flight->guards->check();
+    if (flight->canaries) flight->canaries->check();
     uint32_t status = 0;
     if (self.plan_.can_fail) std::memcpy(&status, flight->instance.table->mapped(), sizeof(status));
     if (status != 0) fail(self.schedule_->graph().messages.at(status - 1));
   };
-  const bool needs_check = plan_.can_fail || profile || flight->guards;
+  const bool needs_check = plan_.can_fail || profile || flight->canaries;
   RunScope::after_wait(context.device, ticket, needs_check ? check : std::function<void()>());
 }
 

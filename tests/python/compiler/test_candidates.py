@@ -35,7 +35,9 @@ def check_candidates(graph, *outputs, debug="", only="", **settings):
     session.run(None, graph.feeds[-1])
     names = {name for each in session.dispatches() for name in each.get("candidates", []) if name.startswith(only)}
     for name in sorted(names):
-        session = graph.assert_matches_cpu(*outputs, options={"debug": f"{debug},guards,candidate={name}"}, **settings)
+        session = graph.assert_matches_cpu(
+            *outputs, options={"debug": f"{debug},canaries,candidate={name}"}, **settings
+        )
         assert name in [kernel.split()[0] for kernel in session.kernels()]
     return {name.partition("/")[0] for name in names}
 

@@ -1,4 +1,4 @@
-"""Holds very many random graphs against the CPU provider, with poison and guards, in a process for each core.
+"""Holds very many random graphs against the CPU provider, with poison and canaries, in a process for each core.
 
 Prints each seed that fails, crashes or hangs, and goes on. The status is 1 if any did, and 2 if time ran out first.
 """
@@ -47,7 +47,7 @@ def serve(connection):
         seed = connection.recv()
         try:
             # Taking blocks from the driver and giving them back would hold up all processes, for every graph.
-            check_seed(seed, "guards,keep_blocks")
+            check_seed(seed, "canaries,keep_blocks")
             connection.send("")
         except Exception as error:
             connection.send(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}")

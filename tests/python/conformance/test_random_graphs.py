@@ -10,9 +10,9 @@ def pytest_generate_tests(metafunc):
 
 
 def test_random_graph(seed, pytestconfig):
-    # Guards change where tensors lie, so half of a sample goes without them, and a single seed runs both ways.
+    # Canaries change where tensors lie, so half of a sample goes without them, and a single seed runs both ways.
     alone = pytestconfig.getoption("--seeds") == f"{seed}:{seed + 1}"
-    for debug in ("guards", "") if alone else ("guards" if seed % 2 else "",):
+    for debug in ("canaries", "") if alone else ("canaries" if seed % 2 else "",):
         check_seed(seed, debug, show=True)
 
 

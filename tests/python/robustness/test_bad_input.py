@@ -86,11 +86,11 @@ CASES = [
 def test_error_names_the_node(op_type, inputs, attributes, message):
     # With fixed sizes, the runtime would see the fault first.
     graph, outputs = node_graph(op_type, *inputs, dynamic=True, name="culprit", **attributes)
-    session = Session(graph.model(*outputs), {"debug": "guards"}, optimize=False)
+    session = Session(graph.model(*outputs), {"debug": "canaries"}, optimize=False)
     for _ in range(2):
         with pytest.raises(PROVIDER_ERRORS, match=f"node 'culprit'.*{message}") as error:
             session.run(None, graph.feeds[0])
-        assert "guard was overwritten" not in str(error.value)
+        assert "canary was overwritten" not in str(error.value)
 
 
 def test_tensor_past_one_allocation_is_refused_and_the_session_goes_on():
@@ -107,7 +107,7 @@ def test_tensor_past_one_allocation_is_refused_and_the_session_goes_on():
 def test_a_bad_index_that_no_result_depends_on_is_never_read():
     graph = Graph({"x": normal((4, 3)), "rows": [2, FAR]})
     first = graph.op("Slice", graph.op("Gather", "x", "rows"), [0], [1])
-    graph.assert_matches_cpu(first, expect=lambda x, rows: [x[2:3]], options={"debug": "guards"})
+    graph.assert_matches_cpu(first, expect=lambda x, rows: [x[2:3]], options={"debug": "canaries"})
 
 
 def test_names_reach_neither_shaders_nor_paths(tmp_path):

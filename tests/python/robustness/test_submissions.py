@@ -25,7 +25,7 @@ def test_one_dispatch_takes_several_submissions_and_gives_the_same_bits(op_type,
         return result.tobytes(), session.counts()["submissions"] - before
 
     whole, one = run(Session(graph.model(y)))
-    sliced, many = run(graph.assert_matches_cpu(y, options={"debug": "short_submissions,guards"}))
+    sliced, many = run(graph.assert_matches_cpu(y, options={"debug": "short_submissions,canaries"}))
     assert sliced == whole
     assert many > one
 
@@ -33,6 +33,6 @@ def test_one_dispatch_takes_several_submissions_and_gives_the_same_bits(op_type,
 def test_slices_of_dependent_dispatches_with_parameters():
     graph = Graph(*({"x": normal((rows, 40))} for rows in (9001, 12345)))
     y = graph.op("Softmax", graph.op("MatMul", graph.op("Softmax", "x"), normal((40, 24))))
-    session = graph.assert_matches_cpu(y, options={"debug": "short_submissions,guards"})
+    session = graph.assert_matches_cpu(y, options={"debug": "short_submissions,canaries"})
     assert len(session.dispatches()) == 3
     assert all(dispatch["time_us"] > 0 for dispatch in session.dispatches())

@@ -14,21 +14,21 @@
 namespace ortvk::runtime {
 
 /// Those of one run.
-class Guards {
+class Canaries {
  public:
   /// On each side of a tensor, from its very first and last byte.
   static constexpr int64_t kBytes = 1024;
 
-  /// Fills the tensor, and the guards that its buffer must have room for, with NaN bits.
+  /// Fills the tensor, and the canaries that its buffer must have room for, with NaN bits.
   void surround(gpu::Queue& queue, const gpu::Slice& tensor, std::string writers);
   /// Surrounds all that the plan writes, apart from aliases. The caller's outputs have no room, so
   /// this gives a boundary in which others stand in for them.
   std::vector<gpu::Slice> surround(const Context& context, const Plan& plan, const ir::Graph& graph,
                                    const Scratch& scratch, std::span<const gpu::Slice> boundary);
 
-  /// After the run has been queued, queues the copies of the outputs to the caller and of the guards to the host.
+  /// After the run has been queued, queues the copies of the outputs to the caller and of the canaries to the host.
   gpu::Ticket collect(gpu::Device& device);
-  /// Once that ticket is reached, fails if any guard has changed.
+  /// Once that ticket is reached, fails if any canary has changed.
   void check() const;
 
  private:

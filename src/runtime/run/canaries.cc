@@ -1,4 +1,4 @@
-#include "runtime/run/guards.h"
+#include "runtime/run/canaries.h"
 
 #include <array>
 #include <bit>
@@ -10,13 +10,13 @@
 namespace ortvk::runtime {
 namespace {
 
-/// NaN as float32, float16 and bfloat16. It differs between tensors, since an overrun may copy one guard to another.
+/// NaN as float32, float16 and bfloat16. It differs between tensors, since an overrun may copy one canary to another.
 uint32_t word_of(size_t tensor) { return (0x7F81U + static_cast<uint32_t>(tensor % 126)) * 0x10001U; }
 
-/// The guards before and after.
+/// The canaries before and after.
 std::array<gpu::Slice, 2> sides_of(const gpu::Slice& tensor) {
-  return {{{tensor.buffer, tensor.offset - Guards::kBytes, Guards::kBytes},
-           {tensor.buffer, tensor.offset + tensor.size, Guards::kBytes}}};
+  return {{{tensor.buffer, tensor.offset - Canaries::kBytes, Canaries::kBytes},
+           {tensor.buffer, tensor.offset + tensor.size, Canaries::kBytes}}};
 }
 
 std::string describe(const ir::Graph& graph, const Step& step) {
@@ -27,13 +27,13 @@ std::string describe(const ir::Graph& graph, const Step& step) {
 
 }  // namespace
 
-void Guards::surround(gpu::Queue& queue, const gpu::Slice& tensor, std::string writers) {
+void Canaries::surround(gpu::Queue& queue, const gpu::Slice& tensor, std::string writers) {
   queue.fill({tensor.buffer, tensor.offset - kBytes, tensor.size + 2 * kBytes}, word_of(guarded_.size()));
   guarded_.push_back({tensor, std::move(writers)});
 }
 
-std::vector<gpu::Slice> Guards::surround(const Context& context, const Plan& plan, const ir::Graph& graph,
-                                         const Scratch& scratch, std::span<const gpu::Slice> boundary) {
+std::vector<gpu::Slice> Canaries::surround(const Context& context, const Plan& plan, const ir::Graph& graph,
+                                           const Scratch& scratch, std::span<const gpu::Slice> boundary) {
   std::map<std::tuple<Region::Kind, size_t, int64_t, int64_t>, std::string> written;
   for (const Step& step : plan.steps) {
     for (const auto& [kind, index, offset, bytes, is_written] : step.regions) {
@@ -62,13 +62,13 @@ std::vector<gpu::Slice> Guards::surround(const Context& context, const Plan& pla
   return slices;
 }
 
-gpu::Ticket Guards::collect(gpu::Device& device) {
+gpu::Ticket Canaries::collect(gpu::Device& device) {
   gpu::Queue& queue = device.queue();
   for (const auto& [output, stand_in] : stand_ins_) queue.copy(output, stand_in);
   collected_ = device.allocate(std::ssize(guarded_) * 2 * kBytes, gpu::Placement::kDownload);
   gpu::Slice to{collected_, 0, kBytes};
-  for (const Guarded& guarded : guarded_) {
-    for (const gpu::Slice& side : sides_of(guarded.tensor)) {
+  for (const Guarded& watched : guarded_) {
+    for (const gpu::Slice& side : sides_of(watched.tensor)) {
       queue.copy(to, side);
       to.offset += kBytes;
     }
@@ -76,7 +76,7 @@ gpu::Ticket Guards::collect(gpu::Device& device) {
   return queue.latest();
 }
 
-void Guards::check() const {
+void Canaries::check() const {
   const std::byte* found = collected_->mapped();
   for (size_t i = 0; i < guarded_.size(); ++i) {
     const auto& [tensor, writers] = guarded_[i];
@@ -84,7 +84,7 @@ void Guards::check() const {
     for (const gpu::Slice& side : sides_of(tensor)) {
       for (int64_t at = side.offset; at < side.offset + side.size; ++at) {
         if (*found++ == wanted.at(static_cast<size_t>(at) % wanted.size())) continue;
-        fail("internal error: a guard was overwritten at byte ", at - tensor.offset, " of a tensor of ", tensor.size,
+        fail("internal error: a canary was overwritten at byte ", at - tensor.offset, " of a tensor of ", tensor.size,
              " bytes, which is written by ", writers);
       }
     }
