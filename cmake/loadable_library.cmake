@@ -39,8 +39,8 @@ function(add_loadable_library name)
 
   if(WIN32)
     set_target_properties(${name} PROPERTIES PREFIX "")
-    if(MINGW)
-      # Windows has none of mingw-w64's runtime libraries.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+      # Windows has none of GCC's runtime libraries.
       target_link_options(${name} PRIVATE -static)
     endif()
   elseif(NOT APPLE)

@@ -34,6 +34,8 @@ class Library:
 
 def read_library(data: bytes) -> Library:
     binary: Any = lief.parse(data)
+    if binary is None:
+        sys.exit("a library of the wheel is in no format that a system loads")
     if isinstance(binary, lief.PE.Binary):
         exports = {str(function.name) for function in binary.exported_functions}
         return Library(binary.header.machine.name, {str(each.name) for each in binary.imports}, exports, set())

@@ -38,7 +38,8 @@ def _variables() -> dict[str, str]:
         "LD_LIBRARY_PATH": f"{VULKAN / 'lib'}:{LIBRARIES}",
         "VK_DRIVER_FILES": str(next(LAVAPIPE.glob("lvp_icd.*.json"))),
         "WINEDEBUG": os.environ.get("WINEDEBUG", "-all"),
-        "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",  # Wine would offer to download the first two.
+        # Wine would offer to download the first two. Its own C library lacks functions that NumPy calls.
+        "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=;ucrtbase=n,b",
         "WINEPREFIX": str(FOLDER / "prefix"),
     }
 

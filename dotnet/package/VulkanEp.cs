@@ -25,10 +25,24 @@ public static class VulkanEp
             : ("linux", "libonnxruntime_ep_vulkan.so");
         var runtime = $"{system}-{RuntimeInformation.ProcessArchitecture.ToString().ToLowerInvariant()}";
         var paths = Folders(runtime).Select(folder => Path.GetFullPath(Path.Combine(folder, file))).Distinct().ToList();
-        return paths.FirstOrDefault(File.Exists)
+        var found = paths.FirstOrDefault(File.Exists)
             ?? throw new FileNotFoundException(
                 $"The Vulkan provider has no library for {runtime}. It is at none of: {string.Join(", ", paths)}", file);
+        return system == "win" ? Path.Combine(Loadable(Path.GetDirectoryName(found)!), file) : found;
     }
+
+    // ONNX Runtime loads no library whose path is long or outside the code page. A short name is neither.
+    private static string Loadable(string folder)
+    {
+        if (folder.Length < 230 && folder.All(letter => letter < 128)) return folder;
+        var prefix = folder[1] == ':' ? @"\\?\" : "";
+        var name = new char[1 << 15];
+        var length = GetShortPathNameW(prefix + folder, name, name.Length);
+        return length == 0 ? folder : new string(name, prefix.Length, length - prefix.Length);
+    }
+
+    [DllImport("kernel32", CharSet = CharSet.Unicode)]
+    private static extern int GetShortPathNameW(string path, [Out] char[] name, int capacity);
 
     private static IEnumerable<string> Folders(string runtime)
     {

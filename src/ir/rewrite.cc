@@ -170,9 +170,9 @@ Expr only_if(const Expr& condition, const Expr& value) {
 }
 
 Expr when(const Expr& condition, const Expr& value) {
-  Expr guarded = only_if(condition, value);
+  Expr limited = only_if(condition, value);
   const bool zero_already = value.op() == Op::kLoad || (value.op() == Op::kCast && value.operand(0).op() == Op::kLoad);
-  return zero_already ? guarded : select(condition, guarded, 0);
+  return zero_already ? limited : select(condition, limited, 0);
 }
 
 Expr branch(const Expr& condition, const Expr& a, const Expr& b) {

@@ -50,7 +50,6 @@ class Matrix {
 
  private:
   [[nodiscard]] uint64_t own_axes() const { return uint64_t{3} << column_; }
-
   [[nodiscard]] bool is_weight(const Expr& x) const {
     return x.op() == ir::Op::kLoad && is_move(x) && graph_[x->id].is<ir::Constant>() && x.operand(0).is(1) &&
            x.dependence().axes == own_axes() && !ir::has_symbols(x);

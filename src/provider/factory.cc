@@ -16,6 +16,7 @@
 #include "provider/ort.h"
 
 namespace ortvk::provider {
+namespace {
 
 /// Where the runtime keeps the tensors that it passes to the provider.
 enum class Residence : uint8_t { kDevice, kHost };
@@ -35,8 +36,6 @@ class Factory : public OrtEpFactory, public RuntimeBound {
   std::vector<Owned<OrtHardwareDevice>> hardware_;
   std::vector<Owned<OrtMemoryInfo>> memories_;
 };
-
-namespace {
 
 const char* vendor_name(uint32_t pci_vendor) {
   static const std::map<uint32_t, const char*> kNames = {{gpu::kVendorAmd, "AMD"},
@@ -68,8 +67,6 @@ Owned<OrtKeyValuePairs> metadata_of(const gpu::Adapter& adapter) {
       {"memory_bytes", cat(adapter.memory_bytes)},
   });
 }
-
-}  // namespace
 
 Factory::Factory(Residence residence) : OrtEpFactory{}, residence_(residence) {
   ort_version_supported = ORT_API_VERSION;
@@ -153,6 +150,7 @@ size_t Factory::offer_devices(std::span<OrtEpDevice*> offers) {
   return count;
 }
 
+}  // namespace
 }  // namespace ortvk::provider
 
 using ortvk::provider::Factory;

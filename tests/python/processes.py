@@ -1,8 +1,14 @@
 """Runs a script in a fresh process, which can import whatever the tests can."""
 
+import ctypes
 import os
 import subprocess
 import sys
+
+import pytest
+
+UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
+hides_the_driver = pytest.mark.skipif(UNDER_WINE, reason="Wine's loader does not see a Windows process's variables")
 
 
 def run_script(script, *arguments, **variables):

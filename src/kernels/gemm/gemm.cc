@@ -15,6 +15,7 @@
 namespace ortvk::kernels {
 
 using ir::DType;
+using ir::Expr;
 using ir::Size;
 
 namespace {
@@ -65,8 +66,6 @@ class ProductBodies {
   Side rows_;
   Side columns_;
 };
-
-using ir::Expr;
 
 /// Past the edge, the `count` lines from `line` on repeat the last ones. The result is visibly not negative, which
 /// makes dividing it cheaper.

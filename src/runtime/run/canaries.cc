@@ -28,8 +28,8 @@ std::string describe(const ir::Graph& graph, const Step& step) {
 }  // namespace
 
 void Canaries::surround(gpu::Queue& queue, const gpu::Slice& tensor, std::string writers) {
-  queue.fill({tensor.buffer, tensor.offset - kBytes, tensor.size + 2 * kBytes}, word_of(guarded_.size()));
-  guarded_.push_back({tensor, std::move(writers)});
+  queue.fill({tensor.buffer, tensor.offset - kBytes, tensor.size + 2 * kBytes}, word_of(watched_.size()));
+  watched_.push_back({tensor, std::move(writers)});
 }
 
 std::vector<gpu::Slice> Canaries::surround(const Context& context, const Plan& plan, const ir::Graph& graph,
@@ -56,7 +56,7 @@ std::vector<gpu::Slice> Canaries::surround(const Context& context, const Plan& p
           slices[index] = {context.device->allocate(boundary[index].size + 2 * kBytes), kBytes, boundary[index].size};
       stand_ins_.emplace_back(boundary[index], tensor);
     }
-    if (context.options.debug.shorten == std::ssize(guarded_)) --tensor.size;
+    if (context.options.debug.shorten == std::ssize(watched_)) --tensor.size;
     surround(context.device->queue(), tensor, std::move(writers));
   }
   return slices;
@@ -65,9 +65,9 @@ std::vector<gpu::Slice> Canaries::surround(const Context& context, const Plan& p
 gpu::Ticket Canaries::collect(gpu::Device& device) {
   gpu::Queue& queue = device.queue();
   for (const auto& [output, stand_in] : stand_ins_) queue.copy(output, stand_in);
-  collected_ = device.allocate(std::ssize(guarded_) * 2 * kBytes, gpu::Placement::kDownload);
+  collected_ = device.allocate(std::ssize(watched_) * 2 * kBytes, gpu::Placement::kDownload);
   gpu::Slice to{collected_, 0, kBytes};
-  for (const Guarded& watched : guarded_) {
+  for (const Watched& watched : watched_) {
     for (const gpu::Slice& side : sides_of(watched.tensor)) {
       queue.copy(to, side);
       to.offset += kBytes;
@@ -78,8 +78,8 @@ gpu::Ticket Canaries::collect(gpu::Device& device) {
 
 void Canaries::check() const {
   const std::byte* found = collected_->mapped();
-  for (size_t i = 0; i < guarded_.size(); ++i) {
-    const auto& [tensor, writers] = guarded_[i];
+  for (size_t i = 0; i < watched_.size(); ++i) {
+    const auto& [tensor, writers] = watched_[i];
     const auto wanted = std::bit_cast<std::array<std::byte, 4>>(word_of(i));
     for (const gpu::Slice& side : sides_of(tensor)) {
       for (int64_t at = side.offset; at < side.offset + side.size; ++at) {

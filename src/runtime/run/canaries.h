@@ -32,12 +32,12 @@ class Canaries {
   void check() const;
 
  private:
-  struct Guarded {
+  struct Watched {
     gpu::Slice tensor;
     std::string writers;
   };
 
-  std::vector<Guarded> guarded_;
+  std::vector<Watched> watched_;
   std::vector<std::pair<gpu::Slice, gpu::Slice>> stand_ins_;  ///< The caller's output, and what is written for it.
   std::shared_ptr<gpu::Buffer> collected_;
 };

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import onnxruntime_ep_vulkan as vulkan
+from processes import hides_the_driver
 
 FALL_BACK = """
 import numpy as np, onnxruntime as ort, onnxruntime_ep_vulkan as vulkan
@@ -26,7 +27,7 @@ MACHINES = {
 }
 
 
-@pytest.fixture(params=MACHINES)
+@pytest.fixture(params=["no loader", pytest.param("no driver", marks=hides_the_driver), "no GPU"])
 def python(request):
     """Runs Python on such a machine, and checks that it says what is missing."""
     variables, advice = MACHINES[request.param]

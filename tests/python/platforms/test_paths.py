@@ -29,7 +29,8 @@ def test_model_with_external_weights(folder, tmp_path):
     onnx.save(small_model(), plain / "model.onnx", save_as_external_data=True, location="weights/all.bin")
     shutil.copytree(plain, any_length(folder), dirs_exist_ok=True)
     shutil.rmtree(plain)
-    check(Session(str(folder / "model.onnx")))
+    # ONNX Runtime's own check of the weights' path needs the long form.
+    check(Session(str((any_length(folder) if len(str(folder)) > 200 else folder) / "model.onnx")))
 
 
 def test_report(folder):

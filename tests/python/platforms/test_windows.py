@@ -40,14 +40,14 @@ with subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE) as process:
 print(process.returncode)
 """
 READ_THE_SCREEN = """
-import ctypes, msvcrt, subprocess, sys
+import ctypes, msvcrt, os, subprocess, sys
 kernel = ctypes.windll.kernel32
 assert kernel.SetConsoleOutputCP(437)
-with open("CONOUT$", "r+b", buffering=0) as screen:
-    subprocess.run(sys.argv[1:], stdout=screen, check=True)
-    text, count = ctypes.create_unicode_buffer(8000), ctypes.c_ulong()
-    handle = ctypes.c_void_p(msvcrt.get_osfhandle(screen.fileno()))
-    assert kernel.ReadConsoleOutputCharacterW(handle, text, len(text) - 1, 0, ctypes.byref(count))
+screen = os.open("CONOUT$", os.O_RDWR)
+subprocess.run(sys.argv[1:], stdout=screen, check=True)
+text, count = ctypes.create_unicode_buffer(8000), ctypes.c_ulong()
+handle = ctypes.c_void_p(msvcrt.get_osfhandle(screen))
+assert kernel.ReadConsoleOutputCharacterW(handle, text, len(text) - 1, 0, ctypes.byref(count))
 print(ascii(text.value))
 """
 COMMAND = [sys.executable, "-m", "onnxruntime_ep_vulkan"]

@@ -9,7 +9,7 @@ from provider_models import negation
 
 import onnxruntime_ep_vulkan as vulkan
 from harness import PROVIDER, PROVIDER_ERRORS, Session, both_providers, ep_devices, normal
-from processes import last_line
+from processes import hides_the_driver, last_line
 
 
 def usable():
@@ -65,6 +65,7 @@ def test_filter_that_contradicts_the_pick_says_what_to_pass():
         Session(negation(), {"device_filter": other_kind})
 
 
+@hides_the_driver
 def test_library_loads_without_a_driver(tmp_path):
     script = """
 import onnxruntime as ort, onnxruntime_ep_vulkan as vulkan
