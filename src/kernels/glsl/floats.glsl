@@ -49,12 +49,12 @@ double upper_half(double x) { return packDouble2x32(unpackDouble2x32(x) & uvec2(
     b *= shrink;                                                                          \
     precise const T rough = a / b;                                                        \
     precise const T correction = residual(a, rough, b) / b;                               \
-    return abs(correction) < abs(rough) ? rough + correction : rough;                     \
+    return abs(correction) < abs(rough) ? op_add(rough, correction) : rough;              \
   }                                                                                       \
   T op_sqrt(T x) {                                                                        \
     precise const T rough = sqrt(x);                                                      \
     precise const T correction = residual(x, rough, rough) / (rough + rough);             \
-    return abs(correction) < rough ? rough + correction : rough;                          \
+    return abs(correction) < rough ? op_add(rough, correction) : rough;                   \
   }                                                                                       \
   /* Long division by doubling, in which every subtraction is exact. */                   \
   T op_remainder(T a, T b) {                                                              \

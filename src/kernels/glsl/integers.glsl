@@ -5,9 +5,11 @@ bool op_max(bool a, bool b) { return a || b; }
 bool op_less(bool a, bool b) { return !a && b; }
 bool op_less_equal(bool a, bool b) { return !a || b; }
 
+// x, of which no compiler knows the origin. NVIDIA's drops the negation of an operand when it joins two min or max.
+#define OPAQUE(T, x) ((x) ^ T(gl_NumWorkGroups.z - 1u))
 #define ANY_INTEGER(T, U, bits)                                                \
-  T op_min(T a, T b) { return min(a, b); }                                     \
-  T op_max(T a, T b) { return max(a, b); }                                     \
+  T op_min(T a, T b) { return min(OPAQUE(T, a), OPAQUE(T, b)); }               \
+  T op_max(T a, T b) { return max(OPAQUE(T, a), OPAQUE(T, b)); }               \
   T op_shift_left(T a, T b) { return U(b) < U(bits) ? a << uint(b) : T(0); }   \
   T op_shift_right(T a, T b) { return U(b) < U(bits) ? a >> uint(b) : T(0); }
 

@@ -51,6 +51,26 @@ def test_functions_are_accurate_over_the_whole_range(dtype, rtol):
     graph.assert_matches_cpu(*(graph.op(op, "x") for op in FUNCTIONS), expect=expect, rtol=rtol, atol=4 * info.tiny)
 
 
+@pytest.mark.parametrize("divisors", [[1.75, 3, 7, 10], [0.3125, 41, 49, 255]])
+def test_whole_quotients_by_a_constant_are_exact(divisors):
+    """A compiler that knows the divisor has a reciprocal which it could factor out of the Newton step."""
+    whole = np.arange(-2000, 2000, dtype=np.float32)
+    graph = Graph({f"x{i}": whole * np.float32(divisor) for i, divisor in enumerate(divisors)})
+    quotients = [graph.op("Div", f"x{i}", float(divisor)) for i, divisor in enumerate(divisors)]
+    graph.assert_matches_cpu(*quotients, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("extreme", ["Min", "Max"])
+def test_extremes_of_negated_integers(extreme, dtype):
+    """NVIDIA's compiler joins two of them into an instruction that cannot negate."""
+    graph = Graph({name: integers((7, 3, 10), -99, 99, dtype) for name in "xyz"})
+    forms = [("Neg", "x"), ("Abs", "x"), ("Sub", np.zeros(1, dtype), "x"), ("Mul", "x", np.full(1, -1, dtype))]
+    for form in forms:
+        graph.assert_matches_cpu(graph.op(extreme, graph.op(*form), "y", "z"))
+        graph.assert_matches_cpu(graph.op(f"Reduce{extreme}", graph.op(*form), [1, 2]))
+
+
 def test_division_by_zero():
     graph = Graph({"x": [0, 1, -1, np.nan], "zeros": [0.0, -0.0, -0.0, 0.0]})
     graph.assert_matches_cpu(graph.op("Div", "x", 0.0), graph.op("Div", "x", "zeros"), graph.op("Div", 0.0, "zeros"))

@@ -154,6 +154,12 @@ def test_nearest_takes_the_cpus_pixel_for_each_pair_of_sizes(coordinates, roundi
     graph.assert_matches_cpu(y, options={"report_path": ""})
 
 
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_nearest_at_ties_of_a_constant_scale(rounding):
+    graph = Graph({"x": np.arange(28, dtype=np.float32)}, opset=19)
+    graph.assert_matches_cpu(*(resize(graph, None, None, [n], nearest_mode=rounding) for n in (34, 49, 50, 62)))
+
+
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
 @pytest.mark.parametrize("sizes", [[33, 29], [70, 17], [48, 90]])
 def test_antialiased_bytes_are_clipped_between_the_passes(mode, sizes):
