@@ -60,7 +60,8 @@ def _install(guest: Guest, built: Path) -> list[str]:
 
     def create() -> None:
         log(f"creating {folder}")
-        run(*guest.emulator, guest.python, "-m", "venv", "--clear", guest.path(folder), env=guest.variables)
+        options = ["--clear", "--without-pip"]  # It is among the packages, as ensurepip fails under qemu-user.
+        run(*guest.emulator, guest.python, "-m", "venv", *options, guest.path(folder), env=guest.variables)
         (next(folder.rglob("site-packages")) / "dependencies.pth").write_text(guest.path(packages))
 
     once(folder, "venv", (guest.python, packages), create)

@@ -25,6 +25,7 @@ def guest() -> Guest:
     qemu = str(dependencies.conda_prefix("qemu") / "bin" / "qemu-execve-aarch64")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "LD_"))}
     variables = kept | {
+        "PATH": str(SYSTEM / "usr/bin"),  # This machine's own programs would be taken for Arm's.
         "QEMU_CPU": "neoverse-n1",  # The default has every extension, and pointer authentication is slow to emulate.
         "QEMU_EXECVE": qemu,
         "QEMU_LD_PREFIX": str(SYSTEM),

@@ -60,7 +60,10 @@ def _link_with_lld(folder: Path, linker: Path) -> list[str]:
         raise DevError(f"Zig cannot link for macOS:\n{result.stderr}")
     words = next(line for line in result.stderr.splitlines() if line.startswith("zig ld")).split()
     version = words.index("-platform_version")
-    libraries = [word for word in words if word.endswith(".a")] + [str(zig_folder() / "lib/libc/darwin/libSystem.tbd")]
+    # The list of the system's symbols also names a variant of arm64e, which this linker would refuse.
+    symbols = (zig_folder() / "lib/libc/darwin/libSystem.tbd").read_text()
+    (folder / "libSystem.tbd").write_text(symbols.replace("arm64e.x1-", "arm64e-"))
+    libraries = [*(Path(word).resolve() for word in words if word.endswith(".a")), folder / "libSystem.tbd"]
     options = ["-dylib", "-arch", "arm64", "-S", "-x", *words[version : version + 4]]
     write_script(folder / "ld", [linker, *options, *libraries], {})
 
@@ -68,6 +71,7 @@ def _link_with_lld(folder: Path, linker: Path) -> list[str]:
     # CMake reads this file after its own rules for the platform.
     (folder / "rules.cmake").write_text(
         f'set(CMAKE_CXX_CREATE_SHARED_LIBRARY "{rule} <OBJECTS> <LINK_LIBRARIES>")\n'
+        'set(CMAKE_SHARED_LIBRARY_CREATE_CXX_FLAGS "")\n'
         'set(CMAKE_CXX_LINKER_WRAPPER_FLAG "")\n'
         'set(CMAKE_CXX_LINKER_WRAPPER_FLAG_SEP "")\n'
     )

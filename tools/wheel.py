@@ -35,9 +35,11 @@ def build_wheel(platform: Platform, moltenvk: Path | None = None) -> Path:
 
         wheel = _compile(platform, folder, shipped, Path(temporary, "raw"))
         if platform.system == "Linux":
-            options = ["--plat", platform.wheel_tag, "--only-plat", "--wheel-dir", f"{temporary}/tagged"]
+            options = ["--plat", "auto", "--only-plat", "--wheel-dir", f"{temporary}/tagged"]
             run(VENV / "bin" / "auditwheel", "repair", *options, wheel, env=build.tool_environment())
             (wheel,) = Path(temporary, "tagged").iterdir()
+            if platform.wheel_tag not in wheel.name:
+                raise DevError(f"{wheel.name} should have earned the tag {platform.wheel_tag}")
         run(PYTHON, "-m", "tools.audit", platform.name, wheel)
         DIST.mkdir(exist_ok=True)
         return Path(shutil.copy(wheel, DIST))

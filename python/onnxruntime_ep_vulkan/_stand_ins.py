@@ -2,6 +2,7 @@
 
 import atexit
 import codecs
+import contextlib
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -43,13 +44,14 @@ def _read_text(path: Path) -> str:
 
 
 def _link(link: Path, target: Path) -> None:
-    try:
+    with contextlib.suppress(OSError):  # Windows allows them only in Developer Mode.
         link.symlink_to(target, target_is_directory=target.is_dir())
-    except OSError:  # Windows allows them only in Developer Mode.
-        if target.is_dir():
-            shutil.copytree(target, link, copy_function=_share)
-        else:
-            _share(target, link)
+    if link.is_symlink():
+        return
+    if target.is_dir():
+        shutil.copytree(target, link, copy_function=_share)
+    else:
+        _share(target, link)
 
 
 def _share(source: str | Path, target: str | Path) -> None:

@@ -81,3 +81,9 @@ def release_sessions():
 def validating(request):
     """Whether the validation layers are on."""
     return request.config.stash[VALIDATING]
+
+
+@pytest.fixture
+def runtime_log(capfd):
+    """Returns what ONNX Runtime has logged since the last call. On Windows it writes ASCII as UTF-16."""
+    return lambda: capfd.readouterr().err.replace("\0", "")

@@ -107,6 +107,7 @@ def test_a_failed_run_names_the_sizes_that_were_made_up(capsys, command):
     assert "made up, with N=1, C=3, H=224, side=1: see --shape" in capsys.readouterr().err
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux names files in bytes that are not text")
 def test_a_path_that_the_runtime_cannot_take(capsys):
     path = Path("model.onnx").rename(os.fsdecode(b"caf\xe9.onnx"))
     assert main(["bench", str(path)]) == 1

@@ -109,9 +109,9 @@ def test_explain_a_tensor_that_passes_from_a_loop_to_the_cpu(capsys):
     assert ["last", "host", "?", "?", "read", "by", "after"] in rows
 
 
-def test_the_warning_about_fallback_points_to_explain(capfd):
+def test_the_warning_about_fallback_points_to_explain(runtime_log):
     assert main(["check", "models/split.onnx"]) == 0
-    assert capfd.readouterr().err.count("ort-vulkan explain") == 1
+    assert runtime_log().count("ort-vulkan explain") == 1
 
 
 def test_check_accepts_a_model_that_agrees(capsys):

@@ -13,7 +13,7 @@ from platform_models import AWKWARD, PRELUDE, any_length, assert_cache_serves, c
 
 import onnxruntime_ep_vulkan as vulkan
 from harness import Session
-from processes import last_line
+from processes import UNDER_WINE, last_line
 
 
 @pytest.fixture(params=AWKWARD)
@@ -23,7 +23,14 @@ def folder(request, tmp_path):
     return path
 
 
+def test_model(folder):
+    (any_length(folder) / "model.onnx").write_bytes(small_model().SerializeToString())
+    check(Session(str(any_length(folder) / "model.onnx")))
+
+
 def test_model_with_external_weights(folder, tmp_path):
+    if UNDER_WINE and len(str(folder)) > 260:
+        pytest.skip("under Wine, ONNX Runtime's own check of external weights fails for a long path")
     plain = tmp_path / "plain"
     (plain / "weights").mkdir(parents=True)
     onnx.save(small_model(), plain / "model.onnx", save_as_external_data=True, location="weights/all.bin")

@@ -59,38 +59,38 @@ def test_node_whose_result_nobody_reads(graph):
     graph.assert_matches_cpu(on_cpu(graph, "x"), fallback=True, optimize=False)
 
 
-def test_inlined_function_is_not_reported(graph, capfd):
+def test_inlined_function_is_not_reported(graph, runtime_log):
     model = graph.model(graph.op("Flip", "x", domain="local"))
     flip = onnx.helper.make_node("Neg", ["a"], ["b"])
     model.functions.append(onnx.helper.make_function("local", "Flip", ["a"], ["b"], [flip], model.opset_import[:1]))
     assert declined_ops(assert_model_matches_cpu(model, *graph.feeds)) == []
-    assert "fall" not in capfd.readouterr().err
+    assert "fall" not in runtime_log()
 
 
-def test_one_warning_at_load(graph, capfd):
+def test_one_warning_at_load(graph, runtime_log):
     value = "x"
     for name in ("first", "second"):
         value = graph.op("Neg", on_cpu(graph, value, name))
     session = Session(graph.model(value), fallback=True)
-    log = capfd.readouterr().err
+    log = runtime_log()
     assert log.count("2 nodes fall back") == 1
     assert "Scaler 'first'" in log
     session.run(None, graph.feeds[0])
-    assert "fall back" not in capfd.readouterr().err
+    assert "fall back" not in runtime_log()
 
 
-def test_warning_when_nothing_is_claimed(capfd):
+def test_warning_when_nothing_is_claimed(runtime_log):
     session = Session(only_cpu(), fallback=True)
-    assert capfd.readouterr().err.count("1 node falls back") == 1
+    assert runtime_log().count("1 node falls back") == 1
     assert partition_sizes(session) == []
 
 
-def test_no_warning_without_fallback(capfd):
+def test_no_warning_without_fallback(runtime_log):
     Session(negation(), fallback=True)
-    assert "Vulkan provider" not in capfd.readouterr().err
+    assert "Vulkan provider" not in runtime_log()
 
 
-def test_disabled_fallback_refuses_and_the_log_says_why(capfd):
+def test_disabled_fallback_refuses_and_the_log_says_why(runtime_log):
     with pytest.raises(PROVIDER_ERRORS, match="fallback to CPU EP has been explicitly disabled"):
         Session(only_cpu())
-    assert "Scaler 'lonely'" in capfd.readouterr().err
+    assert "Scaler 'lonely'" in runtime_log()
