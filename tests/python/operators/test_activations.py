@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, normal
+from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, assert_matches_cpu, normal, reference
 
 ACTIVATIONS = [
     *((op, {}) for op in ["Relu", "Sigmoid", "HardSwish", "Mish", "Softplus", "Softsign", "Selu", "Gelu"]),
@@ -27,8 +27,17 @@ def samples(dtype=np.float32):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_activations(dtype):
-    graph = Graph({"x": samples(dtype)}, opset=24)
-    graph.assert_matches_cpu(*(graph.op(op, "x", **attributes) for op, attributes in ACTIVATIONS))
+    def applied(x):
+        graph = Graph({"x": x}, opset=24)
+        return graph, [graph.op(op, "x", **attributes) for op, attributes in ACTIVATIONS]
+
+    def in_float32(x):
+        """On Arm, the CPU provider's own float16 Gelu loses the negative tail."""
+        graph, outputs = applied(np.float32(x))
+        return [y.astype(dtype) for y in reference(graph.model(*outputs), graph.feeds)[0]]
+
+    graph, outputs = applied(samples(dtype))
+    graph.assert_matches_cpu(*outputs, expect=in_float32)
 
 
 def test_activations_in_float64():
