@@ -17,7 +17,7 @@ def native_library(name: str) -> Path:
 
 
 def _loadable_folder(folder: Path) -> Path:
-    """On Windows, ONNX Runtime loads no library whose path is long or outside the code page. A short name is neither."""
+    """On Windows, ONNX Runtime loads no library whose path is long or outside the code page, unlike a short name."""
     if sys.platform == "win32" and not (str(folder).isascii() and len(str(folder)) < _LONGEST_FOLDER):
         short, prefix = ctypes.create_unicode_buffer(1 << 15), "\\\\?\\" * (len(folder.drive) == 2)
         if ctypes.WinDLL("kernel32").GetShortPathNameW(f"{prefix}{folder}", short, len(short)):
