@@ -46,11 +46,12 @@ def read_library(data: bytes) -> Library:
             {str(symbol.name).removeprefix("_") for symbol in binary.exported_symbols},
             {str(binding.symbol.name) for binding in binary.bindings if not binding.has_library},
         )
-    needed = (symbol for symbol in binary.imported_symbols if symbol.binding != lief.ELF.Symbol.BINDING.WEAK)
+    symbols = [symbol for symbol in binary.dynamic_symbols if symbol.name]
+    needed = (symbol for symbol in symbols if symbol.shndx == 0 and symbol.binding != lief.ELF.Symbol.BINDING.WEAK)
     return Library(
         binary.header.machine_type.name,
         set(binary.libraries),
-        {symbol.name for symbol in binary.exported_symbols},
+        {symbol.name for symbol in symbols if symbol.exported},
         {
             symbol.name
             for symbol in needed

@@ -1,6 +1,5 @@
 #include "kernels/syntax.h"
 
-#include <algorithm>
 #include <array>
 
 #include "ir/error.h"
