@@ -56,11 +56,11 @@ set(standard_headers
 
 # One static library a room, from the bottom up. Each links the one below it.
 set(rooms ir gpu kernels passes ops runtime provider)
-set(device_list_source ${PROJECT_SOURCE_DIR}/src/provider/device_list_export.cc)
+set(python_exports ${PROJECT_SOURCE_DIR}/src/provider/python_exports.cc)
 set(below ortvk_common)
 foreach(room IN LISTS rooms)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${room}/*.cc)
-  list(REMOVE_ITEM sources ${device_list_source})
+  list(REMOVE_ITEM sources ${python_exports})
   if(room STREQUAL "kernels")
     list(APPEND sources ${embedded_shaders})
   endif()
@@ -81,7 +81,8 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/ops/families.inc CONTENT "
 target_include_directories(ortvk_ops PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 include(cmake/loadable_library.cmake)
-add_loadable_library(ort_vulkan_devices SOURCES ${device_list_source} LINK ortvk_gpu EXPORTS ort_vulkan_devices_json)
+add_loadable_library(ort_vulkan_devices
+  SOURCES ${python_exports} src/provider/options.cc LINK ortvk_gpu EXPORTS ort_vulkan_devices_json ort_vulkan_tune_json)
 add_loadable_library(onnxruntime_ep_vulkan
   SOURCES $<TARGET_OBJECTS:ortvk_provider> LINK ortvk_runtime ortvk_glslang EXPORTS CreateEpFactories ReleaseEpFactory)
 

@@ -23,6 +23,19 @@ target_link_options(operator_table PRIVATE ${drop_unused_code})
 set_target_properties(operator_table PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${tests_dir})
 add_dependencies(libraries operator_table)
 
+# Libraries that stand in for drivers: two for the Python tests, and two for ./dev vendors.
+if(prefix AND LINUX)
+  foreach(name apu miscompiler spy xe_kernel)
+    add_library(${name} MODULE tests/cpp/stand_ins/${name}.cc)
+    target_link_libraries(${name} PRIVATE ortvk_headers ${CMAKE_DL_LIBS})
+    set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${tests_dir})
+  endforeach()
+  target_include_directories(xe_kernel SYSTEM PRIVATE
+    ${prefix}/x86_64-conda-linux-gnu/sysroot/usr/include/drm)
+  set_target_properties(spy xe_kernel PROPERTIES EXCLUDE_FROM_ALL ON)
+  add_dependencies(libraries apu miscompiler)
+endif()
+
 set(all_cases "")
 foreach(room IN LISTS rooms)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS tests/cpp/${room}/*.cc)

@@ -13,7 +13,10 @@ from tools.build import PACKAGE
 from tools.platforms import PLATFORMS, Platform
 
 MAX_BYTES = 15_000_000
-EXPORTS = {PACKAGE: {"CreateEpFactories", "ReleaseEpFactory"}, "ort_vulkan_devices": {"ort_vulkan_devices_json"}}
+EXPORTS = {
+    PACKAGE: {"CreateEpFactories", "ReleaseEpFactory"},
+    "ort_vulkan_devices": {"ort_vulkan_devices_json", "ort_vulkan_tune_json"},
+}
 # The api-ms-win sets are part of Windows 10, unlike vcruntime, msvcp and mingw-w64's libraries.
 SYSTEM_LIBRARIES = {
     "Linux": r"lib(c|m|dl|pthread|rt)\.so\.\d|ld-linux-[\w-]+\.so\.\d",

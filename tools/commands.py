@@ -10,6 +10,7 @@ Each command first sets up and builds what it needs, under .dev/.
   test --arm            the aarch64 wheel under qemu-user, on tests/suites/short.txt; takes PYTEST_ARGS
   test --metal          convert the shaders of the operator tests to Metal's language; takes PYTEST_ARGS
   sanitize [--short]    the C++ tests under AddressSanitizer with UBSan, and under ThreadSanitizer; test runs --short
+  vendors [ARGS]        compile the kernels for 19 GPUs that are not there, and check them (see ./dev vendors --help)
   bench [ARGS]          time models beside PyTorch and the CPU provider (see ./dev bench --help)
   wheel [ARGS]          build a wheel into dist/, and audit it (see ./dev wheel --help)
   windows               the same as wheel --platform win_amd64
@@ -36,6 +37,7 @@ from tools.environment import environment
 from tools.platforms import LINUX, PLATFORMS, WINDOWS
 from tools.project import CORES, PYTHON, ROOT, DevError, log
 from tools.validation import ValidationLog
+from tools.vendors import command as vendors
 
 # Each pytest worker holds a Vulkan device, and a software driver has threads of its own.
 WORKERS = f"-n{min(CORES, 8)}"
@@ -85,6 +87,10 @@ class Commands:
             raise DevError("sanitize takes only --short")
         self._prepare(targets=())
         return int(not sanitizers.tests_pass({"GALLIVM_PERF": "nopt"} | environment(), short=bool(arguments)))
+
+    def vendors(self, arguments: list[str]) -> int:
+        self._prepare(targets=(*build.LIBRARIES, "spy", "xe_kernel"))
+        return int(not vendors.main(arguments, environment()))
 
     def bench(self, arguments: list[str]) -> int:
         self._prepare("models", "bench", targets=build.LIBRARIES)

@@ -27,7 +27,8 @@ def shaders_convert(variables: dict[str, str], pytest_arguments: list[str]) -> b
         pytest = [str(PYTHON), "-m", "pytest", "-q", f"-n{CORES}", f"--mask={MASKS}", *(pytest_arguments or TESTS)]
         tests = subprocess.run(pytest, cwd=ROOT, env=variables | {"ORT_VULKAN_TEST_CACHE": cache})
         with ThreadPoolExecutor(CORES) as pool:
-            converted = list(pool.map(_converts, Path(cache).glob("*.ortvk")))
+            shaders = (entry for entry in Path(cache).glob("*.ortvk") if HEADER.unpack_from(entry.read_bytes())[0])
+            converted = list(pool.map(_converts, shaders))
     log(f"{sum(converted)} of {len(converted)} shaders convert to Metal 3.0")
     return tests.returncode == 0 and bool(converted) and all(converted)
 

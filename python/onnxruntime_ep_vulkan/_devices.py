@@ -32,6 +32,12 @@ class Device:
     """Whether products can run on cooperative matrices."""
     float16: bool
     float64: bool
+    int64: bool = True
+    """Whether it has 64-bit integers of its own. Tensors of them are exact either way."""
+    dot_products: bool = False
+    """Whether products of bytes can run on dot products."""
+    profile: str = ""
+    """The architecture that its kernels are chosen for. The names may change between releases."""
     unusable_reason: str
 
 

@@ -45,3 +45,12 @@ def get_ep_name() -> str:
 def get_ep_names() -> list[str]:
     """The name of every provider in the plugin library, the usual one first."""
     return [get_ep_name(), "VulkanHostExecutionProvider"]
+
+
+def version() -> str:
+    import importlib.metadata  # Slow to import, and seldom needed.
+
+    try:
+        return importlib.metadata.version("onnxruntime-ep-vulkan")
+    except importlib.metadata.PackageNotFoundError:
+        return "(a development build)"

@@ -82,6 +82,10 @@ def part_options(options: Mapping[str, str], part: str) -> dict[str, str]:
     return {**options, "report_path": str(path.parent / f"{path.stem}.{word}{path.suffix}")}
 
 
+def with_debug(options: Mapping[str, str], words: str) -> dict[str, str]:
+    return {**options, "debug": f"{options.get('debug', '')},{words}"}
+
+
 def _to_text(key: str, value: OptionValue) -> str:
     if isinstance(value, bool):
         if key in _PATHS:

@@ -8,7 +8,8 @@
 
 namespace ortvk::gpu {
 
-Context::Context(const Adapter& chosen) : adapter(chosen) {
+Context::Context(const Adapter& chosen)
+    : adapter(chosen), flops_per_submission(chosen.traits.tuning.flops_per_submission) {
   const Instance& instance = Instance::get();
   refuse_if_forked();
   physical_device = instance.physical_device(adapter.snapshot_index);
@@ -17,7 +18,7 @@ Context::Context(const Adapter& chosen) : adapter(chosen) {
   family = *compute_family;
   instance.api().vkGetPhysicalDeviceProperties(physical_device, &properties);
   const Snapshot& snapshot = instance.snapshots()[adapter.snapshot_index];
-  subgroup_size_varies = snapshot.min_subgroup_size != snapshot.max_subgroup_size;
+  chooses_subgroup_size = snapshot.chooses_subgroup_size();
   const Features features(instance.api(), physical_device);
   vulkan13 = features.vulkan13;
   memory_budget = features.has(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);

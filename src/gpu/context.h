@@ -41,12 +41,13 @@ class Context {
   [[nodiscard]] bool may_destroy() const;
 
   const Adapter adapter;
+  std::atomic<double> flops_per_submission;  ///< The tuning's, or less once work has been timed and found slow.
   VkPhysicalDevice physical_device = VK_NULL_HANDLE;
   VkPhysicalDeviceProperties properties{};
   QueueFamily family;
   bool vulkan13 = false;
   bool memory_budget = false;
-  bool subgroup_size_varies = false;
+  bool chooses_subgroup_size = false;
   bool frugal = false;  ///< No block is larger than the buffer that it is made for.
 
   DeviceApi api;

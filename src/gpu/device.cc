@@ -84,6 +84,8 @@ Counters Device::counters() const {
           tally.bytes,       tally.peak_bytes, tally.used_bytes};
 }
 
+double Device::flops_per_submission() const { return context_->flops_per_submission; }
+
 bool Device::lost() const { return context_->lost(); }
 
 std::shared_ptr<Buffer> Device::allocate(int64_t bytes, Placement placement) {

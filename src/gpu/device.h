@@ -61,6 +61,8 @@ class Device {
   [[nodiscard]] const Adapter& adapter() const;
   [[nodiscard]] const Traits& traits() const { return adapter().traits; }
   [[nodiscard]] Counters counters() const;
+  /// The most work for one submission. It falls if the device turns out to be slower than its profile says.
+  [[nodiscard]] double flops_per_submission() const;
 
   /// A lost device fails all work. `open` then gives a new one.
   [[nodiscard]] bool lost() const;

@@ -1,6 +1,9 @@
 #include "ir/primitives.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "ir/rewrite.h"
 
 namespace ortvk::ir {
 
@@ -40,6 +43,32 @@ std::vector<Expr> matrix_operands(const Primitive& op) {
   if (const auto* product = std::get_if<Product>(&op)) return {product->a, product->b};
   if (const auto* attention = std::get_if<Attention>(&op)) return {attention->query, attention->key, attention->value};
   return {};
+}
+
+std::optional<ByteOperand> byte_operand(const Expr& operand, size_t rank) {
+  ByteOperand parts{operand, cast(0, DType::kI32), boolean(true)};
+  Expr& code = parts.code;
+  while (code.op() == Op::kSelect && code.operand(2).is(0)) {
+    parts.present = parts.present & code.operand(0);
+    code = Expr(code.operand(1));
+  }
+  if (code.op() == Op::kSubtract) {
+    // A tensor's only zero point is there to read, whether or not the term is.
+    parts.zero = transform(code.operand(1), [](const Expr& part) -> std::optional<Expr> {
+      if (part.op() != Op::kLoad || !std::ranges::all_of(part->sizes, &Size::is_constant)) return std::nullopt;
+      return load(part->id, part.type(), part->sizes);
+    });
+    code = Expr(code.operand(0));
+  }
+  if (operand.type() != DType::kI32 || code.op() != Op::kCast) return std::nullopt;
+  code = Expr(code.operand(0));
+  const DType type = code.type();
+  if (code.op() != Op::kLoad || !is_integer(type) || bits(type) > 8) return std::nullopt;
+  const Expr& zero = parts.zero;
+  const bool fits = zero.op() == Op::kConstant ? zero->constant.integer >= lowest(type).integer &&
+                                                     zero->constant.integer <= highest(type).integer
+                                               : zero.op() == Op::kCast && zero.operand(0).type() == type;
+  return fits && zero.dependence().axes >> rank == 0 ? std::optional(parts) : std::nullopt;
 }
 
 bool rounds_operands(const Primitive& op) {

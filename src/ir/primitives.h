@@ -65,8 +65,13 @@ struct Product {
   Shape extents;
   Expr a;
   Expr b;
-  bool half = false;             ///< Whether the operands may be rounded to float16.
-  bool full_precision = false;   ///< Whether `precision=fp16` leaves it alone, since the model has no product here.
+  bool half = false;            ///< Whether the operands may be rounded to float16.
+  bool full_precision = false;  ///< Whether `precision=fp16` leaves it alone, since the model has no product here.
+  bool half_sums = false;       ///< Whether short runs of the sum may be float16 too.
+  /// If not 0, `a` may be rounded to bytes that share a scale in blocks of this many terms, as `b`'s codes do.
+  int64_t block = 0;
+  /// Whether it has been. Both operands are then `dequantized`, and each code less its zero is a signed byte.
+  bool in_blocks = false;
   std::optional<Format> format;  ///< Of `b`, once weights are packed. The columns are the node's last axis.
   // A product of a few rows may have further sums, which are its further locals. They need a format.
   Expr gate;       ///< A second `b`.
@@ -189,6 +194,15 @@ bool is_thin(const ProductAxes& axes, const Shape& shape);
 /// The operands of a product or an attention, which each tile loads anew. They come first among the node's expressions.
 /// Other primitives have none.
 std::vector<Expr> matrix_operands(const Primitive& op);
+
+/// An int32 operand that is `code - zero` where `present` holds, and 0 elsewhere.
+struct ByteOperand {
+  Expr code;  ///< A load of integers of up to 8 bits.
+  Expr zero;  ///< An int32 in their range, which is the same for all terms of a sum.
+  Expr present;
+};
+/// `rank` is the first of the summed axes.
+std::optional<ByteOperand> byte_operand(const Expr& operand, size_t rank);
 
 /// Whether those operands may be rounded to float16.
 bool rounds_operands(const Primitive& op);

@@ -69,7 +69,11 @@ std::string settings_of(const Primitive& op) {
     text += cat(" ", rows->row_rank);
     for (const Rows::Stage& stage : rows->stages) text += name(stage.reduction);
   }
-  if (const auto* product = std::get_if<Product>(&op); product != nullptr && product->format) {
+  const auto* product = std::get_if<Product>(&op);
+  if (product != nullptr) text += flag(product->half_sums, " half_sums");
+  if (product != nullptr && product->block != 0)
+    text += cat(product->in_blocks ? " in_blocks " : " blocks ", product->block);
+  if (product != nullptr && product->format) {
     text += cat(" ", product->format->type, "x", product->format->width, flag(product->gate.defined(), " gated"));
   }
   return text;

@@ -35,8 +35,8 @@ Expr Body::variable(std::string text, DType type) {
 
 void Body::assign(std::string target, Expr value) { assignments_.push_back({std::move(target), {std::move(value)}}); }
 
-void Body::assign_halves(std::string target, std::vector<Expr> values) {
-  assignments_.push_back({std::move(target), std::move(values)});
+void Body::assign_packed(std::string target, DType type, std::vector<Expr> values) {
+  assignments_.push_back({std::move(target), std::move(values), type});
 }
 
 void Body::store(ir::ValueId buffer, const Size& position, const Expr& value, const Expr& active) {
@@ -54,14 +54,14 @@ void Body::finish() {
   }
   // Everything is read before anything is assigned, so a target may also be a variable.
   std::string results;
-  for (const auto& [target, values] : assignments_) {
-    results += cat("  ", target, " = ", values.size() == 1 ? emit(values.front()) : emit_halves(values), ";\n");
+  for (const auto& [target, values, type] : assignments_) {
+    results += cat("  ", target, " = ", values.size() == 1 ? emit(values.front()) : emit_packed(type, values), ";\n");
   }
   for (const Run& run : stores_.list) {
     for (const auto& [offset, value] : run.elements) emit(value);
   }
   for (const Run& run : stores_.list) emit_stores(run);
-  shader_.fill(name_, text_ + results);
+  shader_.fill(name_, text_ + results + ending_);
 }
 
 std::string Body::declare(const ir::Hash& key, const std::string& type, const std::string& text) {
@@ -82,7 +82,7 @@ std::string Body::emit(const Expr& expr) {
 std::string Body::spell(const Expr& expr) {
   switch (expr.op()) {
     case Op::kSize:
-      return cat("int64_t(", emit(expr->sizes.front()), ")");
+      return glsl_cast(emit(expr->sizes.front()), DType::kI32, DType::kI64);
     case Op::kNonNegative:
       return emit(expr->sizes.front()) + " >= 0";
     case Op::kIsZero:
@@ -141,7 +141,8 @@ std::string Body::emit(const ir::Atom& atom) {
   using Kind = ir::Atom::Kind;
   if (atom.kind == Kind::kAxis) return indices_.at(static_cast<size_t>(atom.id));
   if (const auto known = names_.find(atom.hash); known != names_.end()) return known->second;
-  if (atom.kind == Kind::kOpaque) return declare(atom.hash, "int", cat("int(", emit(atom.value), ")"));
+  if (atom.kind == Kind::kOpaque)
+    return declare(atom.hash, "int", glsl_cast(emit(atom.value), atom.value.type(), DType::kI32));
   std::string function = atom.kind == Kind::kMin ? "min" : "max";
   const bool divides = atom.kind == Kind::kQuotient || atom.kind == Kind::kRemainder;
   if (divides) {

@@ -27,8 +27,10 @@ class Body {
   ir::Expr variable(std::string text, ir::DType type);
 
   void assign(std::string target, ir::Expr value);
-  /// Sets a uvec4 to eight values, rounded to float16.
-  void assign_halves(std::string target, std::vector<ir::Expr> values);
+  /// Sets a uvec4 to as many values as fill it, stored as `type`.
+  void assign_packed(std::string target, ir::DType type, std::vector<ir::Expr> values);
+  /// Statements that follow the assignments.
+  void append(const std::string& statements) { ending_ += statements; }
   /// Where `active` is false, nothing is stored and `value` reads nothing.
   void store(ir::ValueId buffer, const ir::Size& position, const ir::Expr& value,
              const ir::Expr& active = ir::boolean(true));
@@ -43,6 +45,7 @@ class Body {
   struct Assignment {
     std::string target;
     std::vector<ir::Expr> values;
+    ir::DType packed_as{};
   };
   /// Accesses to one buffer under one condition, whose positions differ by constants.
   struct Run {
@@ -72,7 +75,7 @@ class Body {
   std::string address_of(const Run& run, const Access& access, bool written);
   std::string raw_load(const Run& run, const Access& access);
   std::string emit_load(const ir::Expr& load);
-  std::string emit_halves(std::span<const ir::Expr> values);
+  std::string emit_packed(ir::DType type, std::span<const ir::Expr> values);
   void emit_stores(const Run& run);
 
   std::string emit(const ir::Expr& expr);
@@ -93,6 +96,7 @@ class Body {
   ir::HashMap<std::string> names_;
   TermOrder order_;
   std::string text_;
+  std::string ending_;
 };
 
 }  // namespace ortvk::kernels

@@ -56,7 +56,7 @@ std::string Body::address_of(const Run& run, const Access& access, bool written)
     if (!names_.contains(key)) {
       const std::string first = emit((run.base + lowest) / access.width);
       declare(key, "uint64_t",
-              cat(shader_.buffer(run.buffer, written), " + uint64_t(uint(", first, ")) * ", access_bits / 8));
+              cat("ADVANCED(", shader_.buffer(run.buffer, written), ", ", first, ", ", access_bits / 8, ")"));
     }
     return cat(access_bits, "(", names_.at(key), ", ", (access.first - lowest) / access.width);
   }
@@ -80,7 +80,7 @@ std::string Body::emit_load(const Expr& load) {
   return glsl_decode(shader_.storage_of(run.buffer).type, raw_load(run, access), place.offset - access.first);
 }
 
-std::string Body::emit_halves(std::span<const Expr> values) {
+std::string Body::emit_packed(DType type, std::span<const Expr> values) {
   const auto is_stored_as_is = [&](size_t lane) {
     const auto first = places_.find(values.front().hash());
     const auto own = places_.find(values[lane].hash());
@@ -94,11 +94,14 @@ std::string Body::emit_halves(std::span<const Expr> values) {
     const Run& run = loads_.list[place.run];
     const Access access = access_of(run, place.offset);
     const bool whole = access.first == place.offset && access.width == static_cast<int64_t>(values.size());
-    if (whole && shader_.storage_of(run.buffer).type == DType::kF16) return raw_load(run, access);
+    if (whole && shader_.storage_of(run.buffer).type == type) return raw_load(run, access);
+  }
+  if (bits(type) == 8 && std::ranges::all_of(values, [&](const Expr& value) { return same(value, values.front()); })) {
+    return cat("uvec4(encode_", type, "(", emit(values.front()), ") * 0x01010101u)");
   }
   std::vector<std::string> elements;
   for (const Expr& value : values) elements.push_back(emit(value));
-  return glsl_encode(DType::kF16, elements);
+  return glsl_encode(type, elements);
 }
 
 void Body::emit_stores(const Run& run) {

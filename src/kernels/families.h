@@ -8,17 +8,22 @@
 namespace ortvk::kernels {
 
 std::unique_ptr<Kernel> make_append(const Target& target);
-std::unique_ptr<Kernel> make_attention(const Target& target);
 std::unique_ptr<Kernel> make_decoding_attention(const Target& target);
-std::unique_ptr<Kernel> make_gemm(const Target& target);
+std::unique_ptr<Kernel> make_direct_attention(const Target& target);
+std::unique_ptr<Kernel> make_direct_gemm(const Target& target);
 std::unique_ptr<Kernel> make_gemv(const Target& target);
 std::unique_ptr<Kernel> make_map(const Target& target);
+std::unique_ptr<Kernel> make_packed_gemm(const Target& target);
+std::unique_ptr<Kernel> make_portable_attention(const Target& target);
+std::unique_ptr<Kernel> make_portable_gemm(const Target& target);
 std::unique_ptr<Kernel> make_recurrence(const Target& target);
 std::unique_ptr<Kernel> make_reduce(const Target& target);
 std::unique_ptr<Kernel> make_rows(const Target& target);
 std::unique_ptr<Kernel> make_scan(const Target& target);
 std::unique_ptr<Kernel> make_scatter(const Target& target);
 std::unique_ptr<Kernel> make_sort(const Target& target);
+std::unique_ptr<Kernel> make_staged_attention(const Target& target);
+std::unique_ptr<Kernel> make_staged_gemm(const Target& target);
 std::unique_ptr<Kernel> make_suppress(const Target& target);
 
 /// For a kernel that computes every node of one primitive.

@@ -1,6 +1,7 @@
 // A primitive's way to dispatches.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -51,25 +52,6 @@ struct Dispatch {
   [[nodiscard]] std::vector<uint32_t> scalars(ir::Evaluator& sizes, int64_t pass) const;
 };
 
-/// A candidate's work, in terms that any device can price: workgroups that each loop over the steps of a tile.
-struct Cost {
-  gpu::Tier tier = gpu::Tier::kPortable;
-  int64_t workgroups = 0;
-  int64_t steps = 0;
-  int threads = 1;
-  bool prefetches = false;
-  // In one step of one workgroup.
-  double multiply_adds = 0;
-  double shared_elements = 0;
-  double direct_elements = 0;
-
-  double totals = 0;         ///< That one workgroup holds.
-  double merged_totals = 0;  ///< That a second dispatch adds up.
-};
-
-/// The estimated microseconds.
-double price(const Cost& cost, const gpu::Tuning& tuning);
-
 /// What a candidate builds.
 struct Variant {
   std::vector<Dispatch> dispatches;
@@ -85,7 +67,7 @@ struct Candidate {
 
 struct Bid {
   const Candidate* candidate = nullptr;
-  Cost cost;  ///< Needed only beside other bids.
+  gpu::Cost cost;  ///< Needed only beside other bids.
 };
 
 /// A family's candidates for one node. Each may need pipelines of its own, so there are few. Holds on to its target.
@@ -98,14 +80,23 @@ class Kernel {
 
   [[nodiscard]] const std::list<Candidate>& candidates() const { return candidates_; }
   /// Those worth running at these sizes, by default the first. With none, the node's next kernel is asked.
+  /// Of bids that cost the same, the first that does not spill wins.
   [[nodiscard]] virtual std::vector<Bid> bids(ir::Evaluator& /*sizes*/) const { return {{&candidates_.front()}}; }
+  /// Its families and tiers that rest on matrices or dot products, and are checked on a device before they are used.
+  [[nodiscard]] const std::vector<std::string>& needs() const { return needs_; }
+  /// Whether the node's next kernel is better than any of this one's that spills.
+  [[nodiscard]] virtual bool yields_to_next() const { return false; }
 
  protected:
+  void need(std::string family) { needs_.push_back(std::move(family)); }
   const Candidate* list(Candidate candidate) { return &candidates_.emplace_back(std::move(candidate)); }
   [[nodiscard]] std::vector<Bid> only(std::string_view name) const;
+  /// The named candidate, and in case it spills, all that are listed after it.
+  [[nodiscard]] std::vector<Bid> all_from(std::string_view name) const;
 
  private:
   std::list<Candidate> candidates_;
+  std::vector<std::string> needs_;
 };
 
 /// The node that a kernel computes, and the device that it is for.
@@ -119,6 +110,14 @@ struct Target {
 
   [[nodiscard]] const ir::Node& node() const { return graph[value]; }
 };
+
+/// Leaves out the tiles whose `registers` are more than a thread should have, but never the leanest.
+template <class Tile>
+void drop_greedy(std::vector<Tile>& tiles, const gpu::Tuning& tuning) {
+  if (tiles.empty() || tuning.lists_every_tile || tuning.registers >= gpu::kMostRegisters) return;
+  const int64_t most = std::max<int64_t>(tuning.registers, std::ranges::min(tiles, {}, &Tile::registers).registers);
+  std::erase_if(tiles, [&](const Tile& tile) { return tile.registers > most; });
+}
 
 /// The most features, of a query or of a value, that an attention may have.
 int64_t widest_attention(const gpu::Capabilities& capabilities, const gpu::Tuning& tuning);

@@ -49,10 +49,8 @@ void unbake_differences(const std::vector<Dispatch*>& alike) {
 
 gpu::ShaderSource complete(const Dispatch& dispatch, std::string_view text, const char* defines) {
   const size_t narrow_count = dispatch.narrow.size() + (dispatch.repeats.is(1) ? 0 : 1);
-  // The definitions that follow may hold 64-bit constants.
-  std::string source =
-      cat("#version 460\n#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n", defines,
-          "#define WIDE_COUNT ", dispatch.wide.size(), "\n#define NARROW_COUNT ", narrow_count, "\n");
+  std::string source = cat("#version 460\n", defines, "#define WIDE_COUNT ", dispatch.wide.size(),
+                           "\n#define NARROW_COUNT ", narrow_count, "\n");
   for (size_t mark = text.find(kMark); mark != std::string_view::npos; mark = text.find(kMark)) {
     size_t number = 0;
     const char* end = std::from_chars(text.data() + mark + 1, text.data() + text.size(), number).ptr;

@@ -108,7 +108,11 @@ Dispatch ShaderBuilder::finish(const ir::Size& groups, const ir::Size& flops, st
   define("WIDE_OFFSETS", device.wide_offsets);
   // Shaders of one text must have parameters and literals alike, even where the text does not use all.
   define("LAYOUT", cat(dispatch_.wide.size(), ' ', dispatch_.narrow.size(), ' ', literal_types_));
-  dispatch_.text = defines_ + expand(file_);
+  define("HAS_INT64", device.int64);
+  // This comes first, as the definitions may hold 64-bit constants.
+  const char* extension =
+      device.int64 ? "GL_EXT_shader_explicit_arithmetic_types_int64" : "GL_EXT_buffer_reference_uvec2";
+  dispatch_.text = cat("#extension ", extension, " : require\n") + defines_ + expand(file_);
   dispatch_.stage = std::move(stage);
   dispatch_.groups = groups;
   dispatch_.flops = flops;

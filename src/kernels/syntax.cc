@@ -16,19 +16,24 @@ std::string wrapped(const std::string& x, DType type) {
   return is_integer(type) && bits(type) < 32 ? cat("bitfieldExtract(", x, ", 0, ", bits(type), ")") : x;
 }
 
+/// Some devices compute on these as pairs of words, which GLSL's arithmetic and conversions would take for vectors.
+bool is_wide(DType type) { return is_integer(type) && bits(type) == 64; }
+
 const char* infix(Op op, DType type) {
   const bool logical = type == DType::kBool;
+  const bool is_plain = !is_float(type) && !is_wide(type);
+  const bool compares = !logical && !is_wide(type);
   // clang-format off
   switch (op) {
     case Op::kAccumulate: return " + ";
-    case Op::kAdd: return is_float(type) ? nullptr : " + ";
-    case Op::kSubtract: return is_float(type) ? nullptr : " - ";
-    case Op::kMultiply: return is_float(type) ? nullptr : " * ";
+    case Op::kAdd: return is_plain ? " + " : nullptr;
+    case Op::kSubtract: return is_plain ? " - " : nullptr;
+    case Op::kMultiply: return is_plain ? " * " : nullptr;
     case Op::kAnd: return logical ? " && " : " & ";
     case Op::kOr: return logical ? " || " : " | ";
     case Op::kXor: return logical ? " != " : " ^ ";
-    case Op::kLess: return logical ? nullptr : " < ";
-    case Op::kLessEqual: return logical ? nullptr : " <= ";
+    case Op::kLess: return compares ? " < " : nullptr;
+    case Op::kLessEqual: return compares ? " <= " : nullptr;
     case Op::kEqual: return " == ";
     default: return nullptr;
   }
@@ -53,7 +58,10 @@ std::string glsl_constant(DType type, ir::Scalar value) {
   // Floats go by their bits, which covers infinities and NaN and loses no digit.
   if (type == DType::kF64) return cat("uint64BitsToDouble(", static_cast<uint64_t>(value.integer), "ul)");
   if (is_float(type)) return cat("uintBitsToFloat(", bitcast(value, DType::kF32, DType::kU32).integer, "u)");
-  if (bits(type) == 64) return cat(glsl_type(type), "(", static_cast<uint64_t>(value.integer), "ul)");
+  if (is_wide(type)) {
+    const auto whole = static_cast<uint64_t>(value.integer);
+    return cat(glsl_type(type), "(WORDS_64(", static_cast<uint32_t>(whole), "u, ", whole >> 32U, "u))");
+  }
   if (type == DType::kI32 && value.integer >= 0 && value.integer <= INT32_MAX) return cat(value.integer);
   return cat(glsl_type(type), "(", static_cast<uint32_t>(value.integer), "u)");
 }
@@ -66,9 +74,12 @@ std::string glsl_parameter(DType type, size_t slot) {
 
 std::string glsl_cast(const std::string& x, DType from, DType to) {
   if (to == DType::kBool) return cat("!(", x, " == ", glsl_type(from), "(0))");
-  if (to == DType::kF16 || to == DType::kBF16) return cat("round_to_", to, "(float(", x, "))");
+  if (to == DType::kF16 || to == DType::kBF16) return cat("round_to_", to, "(", glsl_cast(x, from, DType::kF32), ")");
+  if (is_wide(from) && to == DType::kF32) return cat("FLOAT_OF_64(", x, ")");
   // A negative float has no unsigned value in GLSL, while the CPU provider wraps it.
-  if (is_float(from) && to == DType::kU64) return cat("(", x, " < 0 ? uint64_t(int64_t(", x, ")) : uint64_t(", x, "))");
+  if (is_float(from) && to == DType::kU64)
+    return cat("(", x, " < 0 ? uint64_t(WIDENED(int64_t, ", x, ")) : WIDENED(uint64_t, ", x, "))");
+  if (is_wide(to) && !is_wide(from)) return cat("WIDENED(", glsl_type(to), ", ", x, ")");
   if (is_float(from) && to == DType::kU32) return cat("(", x, " < 0 ? uint(int(", x, ")) : uint(", x, "))");
   const bool through_int = is_float(from) && is_integer(to) && bits(to) < 32;
   return wrapped(cat(glsl_type(to), "(", through_int ? cat("int(", x, ")") : x, ")"), to);
@@ -86,7 +97,8 @@ std::string glsl_operation(const ir::Expr& expr, std::span<const std::string> op
     case Op::kDequantize:
       return cat("op_multiply(op_subtract(float(", operands[0], "), ", operands[1], "), ", operands[2], ")");
     case Op::kNegate:
-      return wrapped("-" + operands[0], type);
+      return is_wide(type) ? cat("op_subtract(", glsl_type(type), "(0), ", operands[0], ")")
+                           : wrapped("-" + operands[0], type);
     case Op::kNot:
       return type == DType::kBool ? "!" + operands[0] : wrapped("~" + operands[0], type);
     default:

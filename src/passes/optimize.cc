@@ -59,11 +59,13 @@ void optimize(ir::Graph& graph, const Settings& settings) {
   choose_layouts(graph);
   recognize_rows(graph, settings);
   recognize_attention(graph, settings);
+  recognize_integer_products(graph, settings);
   fuse(graph, settings);
   place_outputs(graph);
   choose_precision(graph, settings);
   pack_weights(graph, settings);
   choose_formats(graph, settings);
+  quantize_activations(graph, settings);
   fuse_gemv(graph, settings);
   mark_late_sums(graph);
 }

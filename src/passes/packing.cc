@@ -16,8 +16,8 @@ using ir::ValueId;
 
 namespace {
 
-/// Rows of packed weights are padded to this many elements, the widest load of float16.
-constexpr int64_t kRowAlignment = 8;
+/// Rows of packed weights are padded to so many elements: the widest load of float16, or of bytes.
+int64_t row_alignment(ir::DType type) { return is_float(type) ? 8 : 16; }
 /// The terms of one line that a direct product loads at once. Two lines of them fill a cache line.
 constexpr int64_t kPairedTerms = 32;
 
@@ -29,7 +29,7 @@ struct WeightAxes {
 
 std::optional<WeightAxes> find_weight(const ir::Graph& graph, const Node& node, const Expr& operand) {
   if (operand.op() != ir::Op::kLoad || !is_move(operand) || !graph[operand->id].is<ir::Constant>()) return std::nullopt;
-  if (!is_float(operand.type())) return std::nullopt;
+  if (!is_float(operand.type()) && bits(operand.type()) != 8) return std::nullopt;
   const Shape domain = node.domain();
   WeightAxes axes;
   for (size_t axis = 0; axis < domain.size(); ++axis) {
@@ -58,7 +58,8 @@ class Packer {
     const ir::ProductAxes roles = axes_of(product_, node.shape);
     depth_first_ = is_thin(roles, node.shape) && !roles.batch.empty();
     depth_ = ir::product(product_.extents);
-    padded_depth_ = depth_first_ || depth_ < kRowAlignment ? depth_ : round_up(depth_, kRowAlignment);
+    const int64_t alignment = row_alignment(product_.a.type());
+    padded_depth_ = depth_first_ || depth_ < alignment ? depth_ : round_up(depth_, alignment);
     paired_ = settings.paired_weights && product_.half && !is_thin(roles, node.shape) &&
               fewest_rows(roles) > settings.tuning.gemv_rows && is_multiple(padded_depth_, kPairedTerms) &&
               is_multiple(lines(), 2);
@@ -140,11 +141,17 @@ void pack_weights(ir::Graph& graph, const Settings& settings) {
     Node& node = graph[value];
     auto* product = std::get_if<ir::Product>(&node.op);
     if (product == nullptr) continue;
-    if (auto axes = find_weight(graph, node, product->b)) {
-      Packer(graph, node, std::move(*axes), settings).pack(product->b, product->a);
-    } else if ((axes = find_weight(graph, node, product->a))) {
-      Packer(graph, node, std::move(*axes), settings).pack(product->a, product->b);
-    }
+    const auto packs = [&](Expr& operand, Expr& other) {
+      const auto bytes = byte_operand(operand, node.shape.size());
+      const Expr stored = bytes && bytes->present.is(1) ? bytes->code : operand;
+      auto axes = find_weight(graph, node, stored);
+      if (!axes) return false;
+      Expr packed = stored;
+      Packer(graph, node, std::move(*axes), settings).pack(packed, other);
+      operand = ir::replace(operand, stored, packed);
+      return true;
+    };
+    if (!packs(product->b, product->a)) packs(product->a, product->b);
   }
 }
 

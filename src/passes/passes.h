@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "gpu/adapter/capabilities.h"
 #include "gpu/adapter/tuning.h"
 #include "ir/graph.h"
 
@@ -11,9 +12,13 @@ namespace ortvk::passes {
 struct Settings {
   gpu::Tuning tuning;
   gpu::Fusion fusion = gpu::Fusion::kAll;
-  bool half_products = false;    ///< Whether float32 products may round their operands to float16.
-  bool paired_weights = false;   ///< Whether float16 products load their weights straight into matrices.
-  int64_t widest_attention = 0;  ///< The most features that the attention kernel takes on this device.
+  bool half_products = false;  ///< Whether float32 products may round their operands to float16.
+  bool half_sums = false;      ///< Whether products of float16 may sum in it, for short runs.
+  bool matrices = false;       ///< Whether products of float16 run on matrix hardware.
+  gpu::ByteDots byte_dots = gpu::ByteDots::kNone;
+  bool rounds_activations = true;  ///< Where a product allows it.
+  bool paired_weights = false;     ///< Whether float16 products load their weights straight into matrices.
+  int64_t widest_attention = 0;    ///< The most features that the attention kernel takes on this device.
 
   [[nodiscard]] bool fits_attention(int64_t features) const { return features > 0 && features <= widest_attention; }
 };
@@ -38,6 +43,9 @@ void recognize_rows(ir::Graph& graph, const Settings& settings);
 /// Joins a product, a softmax and a second product.
 void recognize_attention(ir::Graph& graph, const Settings& settings);
 
+/// Turns a product of two dequantised tensors into an exact one of their bytes, which the epilogue scales.
+void recognize_integer_products(ir::Graph& graph, const Settings& settings);
+
 /// Joins maps to one another, then to the primitives before them, then to those after them.
 void fuse(ir::Graph& graph, const Settings& settings);
 
@@ -52,6 +60,9 @@ void pack_weights(ir::Graph& graph, const Settings& settings);
 
 /// Lays quantised weights along their sums, and says of each product's weight how it lies, if a GEMV can stream it.
 void choose_formats(ir::Graph& graph, const Settings& settings);
+
+/// Rounds many rows to bytes where their product allows that, and would otherwise run on floats without matrices.
+void quantize_activations(ir::Graph& graph, const Settings& settings);
 
 /// Joins a product of a few rows with the norm before it, and with the other half of a gated unit.
 void fuse_gemv(ir::Graph& graph, const Settings& settings);

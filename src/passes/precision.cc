@@ -47,6 +47,7 @@ void choose_precision(ir::Graph& graph, const Settings& settings) {
   }
   for (const ir::ValueId value : uses.order()) {
     Node& node = graph[value];
+    if (auto* product = std::get_if<ir::Product>(&node.op)) product->half_sums = product->half && settings.half_sums;
     if (!node.is_computed() || uses.is_output(value)) continue;
     // Statistics, such as the variance of a norm whose rows are not contiguous, may not fit float16.
     const auto* reduce = std::get_if<ir::Reduce>(&node.op);

@@ -9,7 +9,6 @@
 
 #include "gpu/device.h"
 #include "ir/error.h"
-#include "kernels/matrix_order.h"
 #include "provider/claims.h"
 #include "provider/device_memory.h"
 #include "provider/graph_import.h"
@@ -76,20 +75,18 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
   }
 
  private:
-  void load(const ops::Subgraph& subgraph) {
-    executable_.emplace(owner_.memory_, owner_.traits_, owner_.options_, subgraph, owner_.report_);
-  }
+  void load(const ops::Subgraph& subgraph) { executable_.emplace(owner_.context_, subgraph); }
 
   void finish_loading() {
     if (!executable_) {
       load(owner_.branches_.take(name_));
-      owner_.report_->write();
+      owner_.context_.report->write();
     }
     owner_.warn_of_fallback();
   }
 
   void compute(OrtKernelContext* context) {
-    const gpu::Device& device = *owner_.device_;
+    const gpu::Device& device = *owner_.context_.device;
     std::vector<runtime::Tensor> inputs(input_count_);
     for (size_t i = 0; i < input_count_; ++i) {
       inputs[i] = to_tensor(get<const OrtValue*>(api().KernelContext_GetInput, context, i), device, Access::kRead);
@@ -98,7 +95,7 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
       // Nothing else need wait between a Loop's turns, and each queued one holds its tensors, scratch memory and
       // recording. The wait comes this late because reading a value back may have made it already.
       if (in_body_ && index == 0) runtime::RunScope::settle();
-      const Headroom headroom(in_body_ && has_grown(index, shape) && !owner_.memory_->limited());
+      const Headroom headroom(in_body_ && has_grown(index, shape) && !owner_.context_.memory->limited());
       const auto* output = get<OrtValue*>(api().KernelContext_GetOutput, context, index, shape.data(), shape.size());
       return to_tensor(output, device, Access::kWrite);
     });
@@ -123,7 +120,7 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const OrtS
     : OrtEp{},
       name_(std::move(name)),
       logger_(logger),
-      device_(gpu::Device::open(device_id)),
+      context_{gpu::Device::open(device_id)},
       supplied_(session_options) {
   set_callbacks();
   auto config =
@@ -131,18 +128,18 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const OrtS
   if (config.contains(SuppliedInitializers::kFetching)) config.clear();
   fallback_disabled_ = is_set(config, "session.disable_cpu_ep_fallback");
   try {
-    options_ = parse_options(config, name_, gpu::adapters().adapters, device_id);
-    traits_ = device_->traits();
-    for (const std::string& name : options_.masks) gpu::mask(traits_, name);
+    context_.options = parse_options(config, name_, gpu::adapters().adapters, device_id);
+    context_.traits = context_.device->traits();
+    for (const std::string& name : context_.options.masks) gpu::mask(context_.traits, name);
     apply_debug_options(device_id);
-    if (const auto warning = kernels::confirm_capabilities(*device_, traits_.capabilities, options_.cache_dir)) {
-      log_warning(logger_, *warning);
-    }
-    if (name_ == "VulkanExecutionProvider" && device_ == gpu::Device::open(device_id))
+    context_.choices = std::make_shared<gpu::Choices>(
+        load_tuned(context_.device->adapter(), context_.options.cache_dir, context_.traits.tuning));
+    context_.trust = std::make_shared<runtime::Trust>([this](const std::string& text) { log_warning(logger_, text); });
+    if (name_ == "VulkanExecutionProvider" && context_.device == gpu::Device::open(device_id))
       kernels_.emplace(name_, device_id);
-    memory_ = std::make_shared<runtime::SessionMemory>(device_, options_.memory_limit);
-    report_ = std::make_shared<runtime::Report>(options_.report_path, device_, device_id);
-    report_->write();
+    context_.memory = std::make_shared<runtime::SessionMemory>(context_.device, context_.options.memory_limit);
+    context_.report = std::make_shared<runtime::Report>(context_.options.report_path, context_.device, device_id);
+    context_.report->write();
   } catch (const std::exception& error) {
     load_error_ = error.what();
   }
@@ -150,13 +147,14 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const OrtS
 
 /// Faults, the way to reach memory and the length of submissions belong to a device, so they need another one.
 void ExecutionProvider::apply_debug_options(int device_id) {
-  if (options_.debug.fault) {
-    device_ = gpu::Device::open_faulty(device_id, *options_.debug.fault, fault_);
-  } else if (traits_.capabilities.mappable_memory != device_->traits().capabilities.mappable_memory ||
-             traits_.tuning.flops_per_submission != device_->traits().tuning.flops_per_submission) {
-    gpu::Adapter adapter = device_->adapter();
-    adapter.traits = traits_;
-    device_ = std::make_shared<gpu::Device>(adapter);
+  if (context_.options.debug.fault) {
+    context_.device = gpu::Device::open_faulty(device_id, *context_.options.debug.fault, fault_);
+  } else if (context_.traits.capabilities.mappable_memory != context_.device->traits().capabilities.mappable_memory ||
+             context_.traits.tuning.flops_per_submission != context_.device->traits().tuning.flops_per_submission ||
+             context_.traits.tuning.submission_us != context_.device->traits().tuning.submission_us) {
+    gpu::Adapter adapter = context_.device->adapter();
+    adapter.traits = context_.traits;
+    context_.device = std::make_shared<gpu::Device>(adapter);
   }
 }
 
@@ -207,8 +205,8 @@ void ExecutionProvider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
 }
 
 void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-  const Claims claims =
-      claim_nodes(graph, runtime::device_types(traits_.capabilities), branches_, kernels_ ? &*kernels_ : nullptr);
+  const Claims claims = claim_nodes(graph, runtime::device_types(context_.traits.capabilities), branches_,
+                                    kernels_ ? &*kernels_ : nullptr);
   provisional_ = claims.provisional;
   in_body_ = get<const OrtNode*>(api().Graph_GetParentNode, graph) != nullptr;
   std::erase_if(declined_,
@@ -225,9 +223,9 @@ void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupport
     // The runtime puts no copies into such a model, and would hand its CPU nodes our device memory.
     *tensors_on_host_ = mixed_ && may_be_in_ort_format(graph);
     fallback_warning_ = declined_.empty() ? "" : describe_fallback(declined_);
-    report_->set_declined(std::exchange(declined_, {}));
-    report_->set_control(control_);
-    report_->write();
+    context_.report->set_declined(std::exchange(declined_, {}));
+    context_.report->set_control(control_);
+    context_.report->write();
     // Another round may follow, so the warning waits for the end of the load if it can count on seeing that.
     if ((!claimed_any_ || fallback_disabled_) && !claims.declined_function) warn_of_fallback();
   }
@@ -243,7 +241,7 @@ void ExecutionProvider::compile(const OrtGraph* const* graphs, const OrtNode* co
     const GraphImporter importer(graphs[i], &supplied_);
     compiled.push_back(std::make_unique<FusedNode>(*this, importer.import_partition(fused_nodes[i])));
   }
-  report_->write();
+  context_.report->write();
   for (size_t i = 0; i < count; ++i) results[i] = compiled[i].release();
 }
 
@@ -255,15 +253,15 @@ void ExecutionProvider::start_run(const OrtRunOptions* options) {
   // A graph with no node left to claim never reached Compile.
   if (load_error_) fail(*load_error_);
   warn_of_fallback();
-  runtime::RunScope::begin(options_.spin, memory_, terminate_.in(options));
+  runtime::RunScope::begin(context_.options.spin, context_.memory, terminate_.in(options));
 }
 
 void ExecutionProvider::end_run(const OrtRunOptions* options) {
   runtime::RunScope::end();
-  if (!options_.keep_scratch) device_->trim();
-  if (asks_to_shrink(options)) memory_->shrink();
-  report_->count(runtime::Counter::kRuns);
-  report_->write();
+  if (!context_.options.keep_scratch) context_.device->trim();
+  if (asks_to_shrink(options)) context_.memory->shrink();
+  context_.report->count(runtime::Counter::kRuns);
+  context_.report->write();
 }
 
 }  // namespace ortvk::provider

@@ -7,14 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "gpu/adapter/traits.h"
 #include "provider/control_kernels.h"
 #include "provider/fused_branches.h"
 #include "provider/ort.h"
 #include "provider/supplied_initializers.h"
-#include "runtime/memory/session_memory.h"
-#include "runtime/options.h"
-#include "runtime/report.h"
+#include "runtime/context.h"
 
 namespace ortvk::provider {
 
@@ -38,11 +35,7 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   std::string name_;
   const OrtLogger& logger_;
   bool fallback_disabled_ = false;
-  std::shared_ptr<gpu::Device> device_;
-  runtime::Options options_;
-  gpu::Traits traits_;
-  std::shared_ptr<runtime::Report> report_;
-  std::shared_ptr<runtime::SessionMemory> memory_;
+  runtime::Context context_;
   std::shared_ptr<void> fault_;  ///< Keeps an injected fault armed.
 
   /// Raised from Compile: Python answers an earlier error by moving to the CPU, or never hears of it.
@@ -52,7 +45,7 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   TerminateFlag terminate_;
   std::shared_ptr<bool> tensors_on_host_ = std::make_shared<bool>();  ///< Shared with the session's allocator.
   FusedBranches branches_;
-  std::optional<ControlKernels> kernels_;  ///< Absent if the runtime's tensors do not lie on `device_`.
+  std::optional<ControlKernels> kernels_;  ///< Absent if the runtime's tensors do not lie on its device.
   // Of the latest claims, which Compile gets next.
   bool provisional_ = false;
   bool in_body_ = false;

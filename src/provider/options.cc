@@ -214,13 +214,15 @@ gpu::Fault parse_fault(std::string_view text) {
 void parse_debug_word(const std::string& word, runtime::Options& options) {
   using Debug = runtime::DebugOptions;
   using Switch = std::pair<std::string_view, bool Debug::*>;
-  constexpr std::array<Switch, 7> kSwitches = {{{"barrier_everywhere", &Debug::barrier_everywhere},
+  constexpr std::array<Switch, 9> kSwitches = {{{"barrier_everywhere", &Debug::barrier_everywhere},
                                                 {"check_barriers", &Debug::check_barriers},
                                                 {"canaries", &Debug::canaries},
+                                                {"exact_activations", &Debug::exact_activations},
                                                 {"keep_blocks", &Debug::keep_blocks},
                                                 {"list_candidates", &Debug::list_candidates},
                                                 {"poison", &Debug::poison},
-                                                {"print_graph", &Debug::print_graph}}};
+                                                {"print_graph", &Debug::print_graph},
+                                                {"unchecked", &Debug::unchecked}}};
   const size_t equals = word.find('=');
   const std::string_view whole = word;
   const std::string_view key = equals == std::string::npos ? std::string_view() : trim(whole.substr(0, equals));
@@ -279,6 +281,10 @@ constexpr auto kOptions = std::to_array<Option>({
     {"precision",
      [](Value value, Parsed& parsed) {
        parsed.options.half_precision = value.one_of<bool>({{"model", false}, {"fp16", true}});
+     }},
+    {"accumulate",
+     [](Value value, Parsed& parsed) {
+       parsed.options.half_sums = value.one_of<bool>({{"fp32", false}, {"fp16", true}});
      }},
     {"cache_dir", [](Value value, Parsed& parsed) { parsed.options.cache_dir = value.path(); }},
     {"memory_limit", [](Value value, Parsed& parsed) { parsed.options.memory_limit = value.at_least<int64_t>(1); }},

@@ -1,12 +1,14 @@
-// What all parts of one compiled subgraph work with.
+// What all parts of one session work with.
 #pragma once
 
 #include <memory>
 
+#include "gpu/adapter/tuned.h"
 #include "gpu/device.h"
 #include "runtime/memory/scratch_pool.h"
 #include "runtime/memory/session_memory.h"
 #include "runtime/options.h"
+#include "runtime/planning/trust.h"
 #include "runtime/report.h"
 
 namespace ortvk::runtime {
@@ -17,6 +19,8 @@ struct Context {
   Options options;
   std::shared_ptr<Report> report;
   std::shared_ptr<SessionMemory> memory;  ///< The source of all tensors, weights and scratch memory.
+  std::shared_ptr<Trust> trust = std::make_shared<Trust>();
+  std::shared_ptr<const gpu::Choices> choices = std::make_shared<gpu::Choices>();
 };
 
 }  // namespace ortvk::runtime

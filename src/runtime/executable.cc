@@ -196,12 +196,9 @@ ir::TypeSet device_types(const gpu::Capabilities& capabilities) {
   return capabilities.float64 ? always | ir::TypeSet{ir::DType::kF64} : always;
 }
 
-Executable::Executable(std::shared_ptr<SessionMemory> memory, const gpu::Traits& traits, const Options& options,
-                       const ops::Subgraph& subgraph, std::shared_ptr<Report> report) {
-  auto device = memory->device();
-  if (options.debug.keep_blocks) device->keep_blocks();
-  state_ = std::make_unique<State>(Context{std::move(device), traits, options, std::move(report), std::move(memory)},
-                                   subgraph);
+Executable::Executable(const Context& context, const ops::Subgraph& subgraph) {
+  if (context.options.debug.keep_blocks) context.device->keep_blocks();
+  state_ = std::make_unique<State>(context, subgraph);
   state_->compile_ahead();
   // The staging memory of the weights is of no further use.
   state_->context().device->trim();

@@ -7,9 +7,7 @@
 #include "gpu/device.h"
 #include "ir/dtype.h"
 #include "ops/model/node.h"
-#include "runtime/memory/session_memory.h"
-#include "runtime/options.h"
-#include "runtime/report.h"
+#include "runtime/context.h"
 #include "runtime/tensor.h"
 
 namespace ortvk::runtime {
@@ -20,8 +18,7 @@ ir::TypeSet device_types(const gpu::Capabilities& capabilities);
 class Executable {
  public:
   /// Uploads the weights, and compiles now if the inputs' shapes are fixed.
-  Executable(std::shared_ptr<SessionMemory> memory, const gpu::Traits& traits, const Options& options,
-             const ops::Subgraph& subgraph, std::shared_ptr<Report> report);
+  Executable(const Context& context, const ops::Subgraph& subgraph);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable();

@@ -21,9 +21,11 @@ struct DebugOptions {
   bool canaries = false;            ///< The bytes around each tensor that a run writes are checked after it.
   std::optional<int> shorten;  ///< Takes a run's n-th watched tensor to end a byte early, to show that canaries notice.
   bool keep_blocks = false;    ///< The device keeps its spare blocks when sessions are loaded and closed.
-  bool print_graph = false;    ///< Each program's primitives go to stderr.
-  std::string candidate;       ///< The name, or its first parts, of what to run wherever it can.
-  bool list_candidates = false;     ///< The report names all that could have run in place of each dispatch.
+  bool unchecked = false;      ///< Matrices and dot products are used without a check.
+  bool exact_activations = false;   ///< Whatever `accuracy_level` allows.
+  bool print_graph = false;         ///< Each program's primitives go to stderr.
+  std::string candidate;            ///< The name, or its first parts, of what to run wherever it can.
+  bool list_candidates = false;     ///< The report has each dispatch's `Details`.
   std::optional<gpu::Fault> fault;  ///< The session opens the device anew, with this fault.
 };
 
@@ -31,6 +33,7 @@ struct Options {
   std::vector<std::string> masks;       ///< What `disable_metacommands` and `debug` take from the device's traits.
   std::optional<gpu::Fusion> fusion;    ///< In place of the device's own.
   bool half_precision = false;          ///< `precision=fp16`.
+  bool half_sums = false;               ///< `accumulate=fp16`.
   bool keep_scratch = true;             ///< False releases scratch memory after each run.
   bool keep_mirrors = false;            ///< `mirror_caches`: a host tensor that is an alias changes only in runs.
   bool spin = false;                    ///< Poll for the whole of every wait, not only for short ones.

@@ -52,9 +52,14 @@ bool is_only_program(const ops::Model& model, const ops::Entry& entry, const ops
 
 passes::Settings pass_settings(const gpu::Traits& traits, const Options& options) {
   const auto& [capabilities, tuning] = traits;
+  const bool half_sums = options.half_sums && capabilities.float16;
   return {.tuning = tuning,
           .fusion = options.fusion.value_or(tuning.fusion),
-          .half_products = options.half_precision && capabilities.matrix.has_value(),
+          .half_products = options.half_precision && (capabilities.matrix || half_sums),
+          .half_sums = half_sums,
+          .matrices = capabilities.matrix.has_value(),
+          .byte_dots = capabilities.byte_dots,
+          .rounds_activations = !options.debug.exact_activations,
           .paired_weights = capabilities.matrix_order != gpu::MatrixOrder::kUnknown,
           .widest_attention = kernels::widest_attention(capabilities, tuning)};
 }
@@ -130,7 +135,7 @@ std::shared_ptr<Replayer> Program::plan_for(const Context& context, ir::Evaluato
     recent_.splice(recent_.begin(), recent_, known->second);
     return recent_.front().second;
   }
-  Plan plan = make_plan(*schedule_, segment_.inputs.size(), *weights_, sizes, ways, *context.device, context.options);
+  Plan plan = make_plan(context, *schedule_, segment_.inputs.size(), *weights_, sizes, ways);
   context.report->count(Counter::kPlans);
   context.report->note_scratch(std::accumulate(plan.scratch_bytes.begin(), plan.scratch_bytes.end(), int64_t{0}),
                                plan.live_bytes);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
+#include "gpu/adapter/tuning_json.h"
 #include "gpu/device.h"
 #include "gpu/os.h"
 #include "ir/error.h"
@@ -24,7 +24,14 @@ Json describe(const DispatchRecord& dispatch) {
                  {"bytes", dispatch.bytes},
                  {"tflops", per_microsecond(dispatch.flops) / 1e6},
                  {"gbps", per_microsecond(dispatch.bytes) / 1e3}};
-  if (!dispatch.candidates.empty()) result["candidates"] = dispatch.candidates;
+  if (const std::optional<Details>& details = dispatch.details) {
+    result.update({{"candidates", details->candidates},
+                   {"problem", details->problem},
+                   {"cost", details->cost ? Json(*details->cost) : Json()},
+                   {"value", details->value},
+                   {"pipeline", details->pipeline},
+                   {"spills", details->spills}});
+  }
   return result;
 }
 

@@ -8,14 +8,27 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "gpu/adapter/tuning.h"
 
 namespace ortvk::gpu {
 class Device;
 }
 
 namespace ortvk::runtime {
+
+/// What tools need to know of a dispatch. Not a stable interface.
+struct Details {
+  std::vector<std::string> candidates;  ///< All that could have run.
+  std::string problem;                  ///< As `ort-vulkan tune` stores it.
+  std::optional<gpu::Cost> cost;
+  int value = 0;  ///< The node of primitives that it helps to compute.
+  uint64_t pipeline = 0;
+  int64_t spills = 0;
+};
 
 struct DispatchRecord {
   std::string kernel;
@@ -25,7 +38,7 @@ struct DispatchRecord {
   double time_us = 0;
   double flops = 0;
   double bytes = 0;
-  std::vector<std::string> candidates;  ///< Empty unless `debug` lists them.
+  std::optional<Details> details;  ///< If `debug` asks for them.
 };
 
 struct DeclinedNode {

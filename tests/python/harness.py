@@ -46,8 +46,8 @@ PROVIDER_ERRORS = (ort_errors.Fail, RuntimeError)
 
 # For a test about what fuses, since a compute-only device fuses less by default.
 FUSED = {"fusion": "all"}
-# Opens the device anew, so that it has no pipelines. The fault never comes.
-NEW_DEVICE = {"debug": "fault=loss:1000000"}
+# Opens the device anew, so that it has no pipelines. The fault never comes, and no kernel's check adds any.
+NEW_DEVICE = {"debug": "fault=loss:1000000,unchecked"}
 PORTABLE = {"disable_metacommands": "true"}
 
 needs_opset_28 = pytest.mark.skipif(RUNTIME < (1, 32), reason="the runtime is older than opset 28")

@@ -1,23 +1,24 @@
 """The ort-vulkan command. A subcommand is a module with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
-import importlib.metadata
 import io
 import os
 import sys
 from collections.abc import Sequence
 
-from . import bench, check, devices, explain, generate
-from .failures import describe_failure
+from .._library import version
+from . import bench, check, devices, explain, generate, selftest, tune
+from .failures import INTERRUPTED, describe_failure
 
-_COMMANDS = {"devices": devices, "explain": explain, "check": check, "bench": bench, "generate": generate}
-
-
-def _version() -> str:
-    try:
-        return importlib.metadata.version("onnxruntime-ep-vulkan")
-    except importlib.metadata.PackageNotFoundError:
-        return "(a development build)"
+_COMMANDS = {
+    "devices": devices,
+    "explain": explain,
+    "check": check,
+    "bench": bench,
+    "generate": generate,
+    "tune": tune,
+    "selftest": selftest,
+}
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -25,7 +26,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="ort-vulkan", description="Tools for ONNX Runtime's Vulkan provider.", allow_abbrev=False
     )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version()}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         print(file=sys.stderr)
-        return generate.INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:
         # The reader has gone, and Python would complain when it flushes again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._differences import Difference, difference
 from .._measure import Feeds, open_session, read_report, report_file, session_settings
+from .._provider import with_debug
 from .._runs import is_foreign, runner
 from .._tables import table
 from .model_arguments import add_model_arguments, describe_feeds, input_lines
@@ -47,6 +48,7 @@ def _check(subject: Subject, tolerance: float | None) -> Result:
     from .._prefixes import Prefixes
     from .._references import rewrite_for_cpu
 
+    subject.options = with_debug(subject.options, "exact_activations")  # As the reference has them.
     with report_file(subject.options) as path:
         session = open_session(subject.path, subject.options | {"report_path": str(path)}, cpu_fallback=True)
         feeds, prefixes = subject.feeds(session), Prefixes(subject.path)

@@ -31,10 +31,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _describe(device: _devices.Device) -> str:
-    features = {"cooperative matrices": device.matrices, "float16": device.float16, "float64": device.float64}
+    features = {
+        "cooperative matrices": device.matrices,
+        "int8 dot products": device.dot_products,
+        "float16": device.float16,
+        "float64": device.float64,
+    }
     details = {
         "unusable": device.unusable_reason,
         "driver": f"{device.driver}, Vulkan {device.api_version}",
+        "profile": device.profile,
         "features": ", ".join(name for name, present in features.items() if present),
         "pci": f"{device.pci_vendor_id:04x}:{device.pci_device_id:04x} {device.pci_address}".strip(),
         "uuid": device.uuid,

@@ -1,5 +1,8 @@
 """Tells the errors that a user can act on from faults of this package."""
 
+# The exit status of a command that Ctrl-C ended.
+INTERRUPTED = 130
+
 
 def describe_failure(error: Exception) -> str:
     """The message and its notes. A fault is raised again, for its traceback."""

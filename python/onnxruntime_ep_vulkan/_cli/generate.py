@@ -16,13 +16,13 @@ from .._genai_config import genai_config
 from .._provider import resolve_options
 from .conversation import ContextFullError, Conversation, Reply
 from .conversion import DEFAULT_PRECISION, TARGETS, model_folder
+from .failures import INTERRUPTED
 from .model_arguments import add_option_argument
 
 _Number = TypeVar("_Number", int, float)
 
 # genai allocates the whole cache at once, and a model's own limit can mean many gigabytes.
 _USUAL_CONTEXT = 4096
-INTERRUPTED = 130
 _STOPS = {
     "end": "",
     "max_tokens": "; stopped at --max-tokens",

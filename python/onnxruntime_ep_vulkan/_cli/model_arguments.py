@@ -25,8 +25,10 @@ _SMALLEST_VOCABULARY = 100
 _SAVING_ADVICE = "write one with numpy.savez(path, input_name=array)"
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=_parse_path, help="an ONNX file, or an onnxruntime-genai folder")
+def add_model_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
+    parser.add_argument(
+        "model", nargs="?" if optional else None, type=_parse_path, help="an ONNX file, or an onnxruntime-genai folder"
+    )
     add_option_argument(parser)
     parser.add_argument(
         "--shape",

@@ -52,7 +52,7 @@ def examine(
     objects: Callable[[Result], bool] = lambda _: False,
 ) -> int:
     """The exit status, which is 1 if a result has an `error`, or if the subcommand `objects` to it."""
-    subjects = _subjects(arguments)
+    subjects = subjects_of(arguments)
     if len(subjects) == 1:
         results = [work(subjects[0])]
         whole, text = results[0], describe(results[0])
@@ -91,7 +91,7 @@ def _require_names(subjects: list[Subject]) -> None:
             raise ValueError("no part of the model has anything named {}; they have {}".format(*listed))
 
 
-def _subjects(arguments: argparse.Namespace) -> list[Subject]:
+def subjects_of(arguments: argparse.Namespace) -> list[Subject]:
     files = _files(arguments.model)
     for path in files.values():
         if not path.is_file():

@@ -19,13 +19,12 @@ std::string missing_requirements(const Snapshot& s) {
   if (std::pair(s.api_major, s.api_minor) < std::pair(1, 2)) {
     return cat("has Vulkan ", s.api_major, '.', s.api_minor, ", but 1.2 is needed; a newer driver may have it");
   }
-  const std::array<std::pair<bool, std::string_view>, 6> requirements{{
+  const std::array<std::pair<bool, std::string_view>, 5> requirements{{
       {s.compute_queue, "a compute queue"},
       {s.buffer_device_address, "buffer device addresses"},
       {s.timeline_semaphores, "timeline semaphores"},
       {s.storage8, "8-bit storage"},
       {s.storage16, "16-bit storage"},
-      {s.int64, "64-bit integers"},
   }};
   std::string missing;
   for (const auto& [present, name] : requirements) {
@@ -63,12 +62,15 @@ Adapter describe(const Snapshot& s, size_t index, bool allow_software) {
   adapter.device_id = s.device_id;
   adapter.type = s.type;
   adapter.driver = s.driver_text;
+  adapter.driver_version = s.driver_version;
   adapter.api_version = cat(s.api_major, '.', s.api_minor, '.', s.api_patch);
   adapter.uuid = s.uuid;
   adapter.luid = s.luid;
   adapter.pci_address = s.pci_address;
-  adapter.memory_bytes = s.memory_bytes;
   adapter.traits = traits_of(s);
+  adapter.memory_bytes =
+      adapter.traits.capabilities.unified_memory ? std::max(s.all_memory_bytes, s.memory_bytes) : s.memory_bytes;
+  adapter.knows_compute_units = s.compute_units > 0;
   adapter.snapshot_index = index;
   adapter.unusable_reason = missing_requirements(s);
   if (adapter.unusable_reason.empty() && s.type == DeviceType::kSoftware && !allow_software) {
@@ -141,6 +143,11 @@ const AdapterList& adapters() {
   // Never destroyed, so that it outlasts objects that are released while the process exits.
   static const auto* const kList = new AdapterList(discover());
   return *kList;
+}
+
+Digest note_key(const Adapter& adapter, std::string_view topic) {
+  return digest(cat(ORTVK_VERSION, ' ', adapter.name, ' ', adapter.vendor_id, ' ', adapter.device_id, ' ',
+                    adapter.driver, ' ', adapter.driver_version, ' ', topic));
 }
 
 std::string to_string(DeviceType type) {

@@ -6,10 +6,12 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "gpu/adapter/snapshot.h"
 #include "gpu/adapter/traits.h"
+#include "gpu/hash.h"
 
 namespace ortvk::gpu {
 
@@ -20,11 +22,13 @@ struct Adapter {
   uint32_t device_id = 0;  ///< The PCI device, not the `device_id` option.
   DeviceType type = DeviceType::kDiscrete;
   std::string driver;
+  uint32_t driver_version = 0;
   std::string api_version;
-  std::string uuid;         ///< Lower-case 8-4-4-4-12 hexadecimal digits, or empty.
-  std::string luid;         ///< Windows' name for it until the next boot: 0x and 16 hexadecimal digits, or empty.
-  std::string pci_address;  ///< Like 0000:01:00.0, or empty.
-  int64_t memory_bytes = 0;
+  std::string uuid;          ///< Lower-case 8-4-4-4-12 hexadecimal digits, or empty.
+  std::string luid;          ///< Windows' name for it until the next boot: 0x and 16 hexadecimal digits, or empty.
+  std::string pci_address;   ///< Like 0000:01:00.0, or empty.
+  int64_t memory_bytes = 0;  ///< That tensors can lie in.
+  bool knows_compute_units = false;
   std::string unusable_reason;  ///< Why it has no id.
   Traits traits;
   size_t snapshot_index = 0;  ///< Its place in the loader's own order.
@@ -41,6 +45,9 @@ const AdapterList& adapters();
 
 /// A pure function: keeps the best driver of each device, sorts, and numbers the usable ones.
 AdapterList list_adapters(std::span<const Snapshot> snapshots, bool allow_software);
+
+/// Names what the cache knows about `topic` for this device, this driver and this release.
+Digest note_key(const Adapter& adapter, std::string_view topic);
 
 /// "discrete", "integrated", "virtual", "accelerator" or "software".
 std::string to_string(DeviceType type);

@@ -18,8 +18,15 @@ struct MatrixShape {
 /// Which thread holds which element of a cooperative matrix. Vulkan does not say.
 enum class MatrixOrder : uint8_t {
   kUnknown,
-  kQuads,          ///< As kernels/glsl/quads.glsl describes. The runtime confirms it on the device before use.
+  kQuads,          ///< As kernels/glsl/quads.glsl describes. The kernels that need it are checked before use.
   kEmulatedQuads,  ///< The same through shared memory, to test the kernels that need it on other devices.
+};
+
+/// The dot products of four packed bytes that are quicker than multiplying floats.
+enum class ByteDots : uint8_t {
+  kNone,
+  kMixed,  ///< Only signed by unsigned.
+  kSigned,
 };
 
 /// The defaults are what Vulkan guarantees.
@@ -31,6 +38,7 @@ struct Capabilities {
   int shared_bytes = 16 << 10;
   int max_groups = 65535;  ///< Along each axis of a dispatch.
 
+  bool int64 = false;    ///< Without it, shaders compute on pairs of words, and have no float64.
   bool float16 = false;  ///< Arithmetic. Every usable device can load and store 8- and 16-bit values.
   bool float64 = false;
   bool subgroup_float16 = false;       ///< Subgroup operations take float16 values and vectors.
@@ -40,12 +48,16 @@ struct Capabilities {
   bool converts_halves = false;
   bool fuses_multiply_add = false;  ///< `fma` is known to round once.
 
+  ByteDots byte_dots = ByteDots::kNone;
+  bool half_dots = false;  ///< One instruction adds the products of two float16 pairs to a float32.
+  bool reports_spills = false;
+
   std::optional<MatrixShape> matrix;  ///< KHR, subgroup scope, f16 x f16 + f32. Needs the Vulkan memory model.
   MatrixOrder matrix_order = MatrixOrder::kUnknown;
   bool matrix_attention = true;  ///< False where the driver miscompiles attention on KHR matrices.
 
   bool unified_memory = false;       ///< The device works in the host's own memory.
-  bool mappable_memory = false;      ///< The host can write to all of the device's memory.
+  bool mappable_memory = false;      ///< Device memory is worth asking for as mapped.
   int64_t max_allocation = 1 << 30;  ///< Bytes in one buffer.
   bool wide_offsets = false;         ///< An offset within a buffer may need more than 32 bits.
 

@@ -63,6 +63,10 @@ Driver driver_kind(VkDriverId id) {
       return Driver::kAmdOpenSource;
     case VK_DRIVER_ID_AMD_PROPRIETARY:
       return Driver::kAmdProprietary;
+    case VK_DRIVER_ID_NVIDIA_PROPRIETARY:
+      return Driver::kNvidia;
+    case VK_DRIVER_ID_MESA_HONEYKRISP:
+      return Driver::kHoneykrisp;
     case VK_DRIVER_ID_MESA_NVK:
       return Driver::kNvk;
     case VK_DRIVER_ID_MOLTENVK:
@@ -80,6 +84,7 @@ void read_basics(const VkPhysicalDeviceProperties& properties, Snapshot& s) {
   s.device_id = properties.deviceID;
   s.type = device_type(properties.deviceType);
   s.driver_text = cat("version ", properties.driverVersion);
+  s.driver_version = properties.driverVersion;
   s.api_major = static_cast<int>(VK_API_VERSION_MAJOR(properties.apiVersion));
   s.api_minor = static_cast<int>(VK_API_VERSION_MINOR(properties.apiVersion));
   s.api_patch = static_cast<int>(VK_API_VERSION_PATCH(properties.apiVersion));
@@ -94,6 +99,9 @@ void read_memory(const InstanceApi& api, VkPhysicalDevice device, Snapshot& s) {
       VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
   VkPhysicalDeviceMemoryProperties memory{};
   api.vkGetPhysicalDeviceMemoryProperties(device, &memory);
+  for (const VkMemoryHeap& heap : std::span(memory.memoryHeaps, memory.memoryHeapCount)) {
+    s.all_memory_bytes += saturate<int64_t>(heap.size);
+  }
   for (const VkMemoryType& type : std::span(memory.memoryTypes, memory.memoryTypeCount)) {
     if ((type.propertyFlags & VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT) == 0) continue;
     const auto bytes = saturate<int64_t>(memory.memoryHeaps[type.heapIndex].size);
@@ -108,6 +116,10 @@ void read_features(const Features& f, Snapshot& s) {
   s.storage8 = all(f.v12.storageBuffer8BitAccess);
   s.storage16 = all(f.v11.storageBuffer16BitAccess);
   s.int64 = all(f.core.features.shaderInt64);
+  s.float8 = f.has("VK_EXT_shader_float8");
+  s.dot_product = all(f.dot_product.shaderIntegerDotProduct);
+  s.half_dot_product = all(f.mixed_dot.float16_into_float32);
+  s.statistics = all(f.statistics.pipelineExecutableInfo);
   s.float16 = all(f.v12.shaderFloat16);
   s.float64 = all(f.core.features.shaderFloat64);
   s.memory_model = all(f.v12.vulkanMemoryModel);
@@ -161,6 +173,7 @@ void read_properties(const InstanceApi& api, VkPhysicalDevice device, const Feat
   s.controls_halves = all(v12.shaderRoundingModeRTEFloat16, v12.shaderDenormPreserveFloat16,
                           v12.shaderSignedZeroInfNanPreserveFloat16) &&
                       v12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+  s.fast_signed_dot_product = all(dot.integerDotProduct4x8BitPackedSignedAccelerated);
   s.fast_mixed_dot_product = all(dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated);
 
   const VkSubgroupFeatureFlags operations = v11.subgroupSupportedOperations;
@@ -277,6 +290,11 @@ Features::Features(const InstanceApi& api, VkPhysicalDevice device)
   if (use(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) {
     link(core, matrix, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
   }
+  if (use(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME)) {
+    link(core, statistics, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR);
+  }
+  // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange)
+  if (use("VK_VALVE_shader_mixed_float_dot_product")) link(core, mixed_dot, static_cast<VkStructureType>(1000673000));
   api.vkGetPhysicalDeviceFeatures2(device, &core);
 
   using V10 = VkPhysicalDeviceFeatures;

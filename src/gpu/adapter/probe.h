@@ -1,6 +1,7 @@
 // Asks a driver about one of its devices, through a chain of structures that also enables what was found.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -20,6 +21,14 @@ Snapshot take_snapshot(const InstanceApi& api, VkPhysicalDevice device);
 
 /// The best family for compute work: one with a clock, and if possible one that the desktop does not draw on.
 std::optional<QueueFamily> find_compute_family(const InstanceApi& api, VkPhysicalDevice device);
+
+/// Of VK_VALVE_shader_mixed_float_dot_product, which is newer than the headers that we ask for.
+struct MixedDotFeatures {
+  VkStructureType sType;  // NOLINT(readability-identifier-naming)
+  void* pNext;            // NOLINT(readability-identifier-naming)
+  VkBool32 float16_into_float32;
+  std::array<VkBool32, 3> others;
+};
 
 /// Holds those of our features that a Vulkan 1.2 device has, and no others.
 struct Features {
@@ -41,6 +50,8 @@ struct Features {
   VkPhysicalDeviceMaintenance4Features maintenance4{};
   VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product{};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{};
+  VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics{};
+  MixedDotFeatures mixed_dot{};
 };
 
 /// Gives a structure its type and puts it in the chain that starts at `head`.

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <array>
 
+#include "gpu/adapter/profiles.h"
 #include "gpu/adapter/snapshot.h"
 #include "gpu/memory/buffer.h"
 
 namespace ortvk::gpu {
 namespace {
 
-constexpr int kPreferredSubgroupSize = 32;
+constexpr int kQuadsSubgroupSize = 32;
 constexpr MatrixShape kPreferredMatrix{16, 16, 16};
 
 void forget_matrix_order(Traits& traits) { traits.capabilities.matrix_order = MatrixOrder::kUnknown; }
@@ -32,8 +33,24 @@ void drop_subgroups(Traits& traits) {
 void drop_float16(Traits& traits) {
   traits.capabilities.float16 = false;
   traits.capabilities.converts_halves = false;
+  traits.capabilities.half_dots = false;
   traits.capabilities.subgroup_float16 = false;
   drop_matrices(traits);
+}
+
+void drop_int64(Traits& traits) { traits.capabilities.int64 = traits.capabilities.float64 = false; }
+
+void drop_dot_products(Traits& traits) {
+  traits.capabilities.byte_dots = ByteDots::kNone;
+  traits.capabilities.half_dots = false;
+}
+
+void mix_dot_products(Traits& traits) {
+  traits.capabilities.byte_dots = std::min(traits.capabilities.byte_dots, ByteDots::kMixed);
+}
+
+void forget_architecture(Traits& traits) {
+  apply_profile(traits.tuning, unknown_profile(), 0, !traits.capabilities.unified_memory);
 }
 
 void lower_limits(Traits& traits) {
@@ -48,7 +65,12 @@ void lower_limits(Traits& traits) {
 void hide_memory(Traits& traits) { traits.capabilities.mappable_memory = traits.capabilities.unified_memory = false; }
 
 /// Little enough that the dispatches of small tests are sliced.
-void shorten_submissions(Traits& traits) { traits.tuning.flops_per_submission = 1e5; }
+void start_with_short_submissions(Traits& traits) { traits.tuning.flops_per_submission = 1e5; }
+
+void shorten_submissions(Traits& traits) {
+  start_with_short_submissions(traits);
+  traits.tuning.submission_us = 0;
+}
 
 void fuse_basic(Traits& traits) { traits.tuning.fusion = std::min(traits.tuning.fusion, Fusion::kBasic); }
 
@@ -62,6 +84,12 @@ constexpr std::array kMasks{
     Mask{"no_subgroups", drop_subgroups},
     Mask{"no_float16", drop_float16},
     Mask{"no_float64", [](Traits& traits) { traits.capabilities.float64 = false; }},
+    Mask{"no_int64", drop_int64},
+    Mask{"no_dot_products", drop_dot_products},
+    Mask{"mixed_dot_products", mix_dot_products},
+    Mask{"unknown_device", forget_architecture},
+    Mask{"every_tile", [](Traits& traits) { traits.tuning.lists_every_tile = true; }},
+    Mask{"short_first_submissions", start_with_short_submissions},
     Mask{"minimum_limits", lower_limits},
     Mask{"compute_only", fuse_basic},
     Mask{"no_mapped_memory", hide_memory},
@@ -102,10 +130,15 @@ constexpr std::array kRules{
 int subgroup_size(const Snapshot& s) {
   if (!s.subgroup_operations || !s.full_subgroups || s.min_subgroup_size <= 0) return 0;
   if (s.min_subgroup_size == s.max_subgroup_size) return s.min_subgroup_size;
+  // MoltenVK gives a range that no pipeline can choose from, but Apple's GPUs compute only at its top.
+  if (s.driver == Driver::kMoltenVk && s.vendor_id == kVendorApple) return s.max_subgroup_size;
   if (!s.subgroup_size_control) return 0;
-  // Intel's matrix units, and its register file, are made for 16 lanes.
-  const int preferred = s.vendor_id == kVendorIntel ? 16 : kPreferredSubgroupSize;
-  return std::min(std::max(preferred, s.min_subgroup_size), s.max_subgroup_size);
+  return std::min(std::max(profile_of(s).subgroup_size, s.min_subgroup_size), s.max_subgroup_size);
+}
+
+ByteDots byte_dots(const Snapshot& s) {
+  if (s.fast_signed_dot_product || (s.dot_product && s.type == DeviceType::kSoftware)) return ByteDots::kSigned;
+  return s.fast_mixed_dot_product ? ByteDots::kMixed : ByteDots::kNone;
 }
 
 std::optional<MatrixShape> matrix_shape(const Snapshot& s) {
@@ -114,24 +147,11 @@ std::optional<MatrixShape> matrix_shape(const Snapshot& s) {
   return std::ranges::max(s.matrices, {}, [](const MatrixShape& shape) { return shape.m * shape.n * shape.k; });
 }
 
-int compute_units(const Snapshot& s) {
-  if (s.compute_units > 0) return s.compute_units;
-  if (s.type == DeviceType::kSoftware) return 4;
-  return s.type == DeviceType::kDiscrete ? 32 : 8;
-}
-
-/// About a tenth of what one compute unit does in a second at best, as Windows resets a GPU that is busy for two.
-double flops_per_unit(const Snapshot& s) {
-  if (s.type == DeviceType::kSoftware) return 25e9;  // No watchdog.
-  if (s.type != DeviceType::kDiscrete) return 1e9;
-  return s.vendor_id == kVendorNvidia ? 20e9 : 4e9;
-}
-
 Capabilities capabilities_of(const Snapshot& snapshot) {
   Capabilities device;
   device.subgroup_size = subgroup_size(snapshot);
   device.max_invocations = snapshot.max_invocations;
-  if (device.subgroup_size != 0 && snapshot.min_subgroup_size != snapshot.max_subgroup_size) {
+  if (device.subgroup_size != 0 && snapshot.chooses_subgroup_size()) {
     const int64_t in_subgroups = int64_t{snapshot.max_subgroups} * device.subgroup_size;
     device.max_invocations = static_cast<int>(std::min<int64_t>(device.max_invocations, in_subgroups));
   }
@@ -139,7 +159,12 @@ Capabilities capabilities_of(const Snapshot& snapshot) {
   device.max_groups = snapshot.max_groups;
 
   device.float16 = snapshot.float16;
-  device.float64 = snapshot.float64;
+  device.int64 = snapshot.int64;
+  device.float64 = snapshot.float64 && snapshot.int64;
+  device.byte_dots = byte_dots(snapshot);
+  device.half_dots = snapshot.float16 && snapshot.half_dot_product;
+  // NVIDIA's own driver has no count of spills among its statistics.
+  device.reports_spills = snapshot.statistics && snapshot.driver != Driver::kNvidia;
   device.subgroup_float16 = device.subgroup_size != 0 && snapshot.float16 && snapshot.subgroup_extended_types;
   device.keeps_float_specials = snapshot.keeps_float_specials;
   device.keeps_double_specials = snapshot.keeps_double_specials;
@@ -149,12 +174,13 @@ Capabilities capabilities_of(const Snapshot& snapshot) {
 
   if (device.subgroup_size != 0 && device.float16 && snapshot.memory_model) {
     device.matrix = matrix_shape(snapshot);
-    const bool may_have_quads = device.matrix == kPreferredMatrix && device.subgroup_size == kPreferredSubgroupSize;
+    const bool may_have_quads = device.matrix == kPreferredMatrix && device.subgroup_size == kQuadsSubgroupSize;
     if (may_have_quads && snapshot.vendor_id == kVendorNvidia) device.matrix_order = MatrixOrder::kQuads;
   }
 
   device.unified_memory = snapshot.type == DeviceType::kIntegrated || snapshot.type == DeviceType::kSoftware;
-  device.mappable_memory = snapshot.mappable_bytes > 0 && snapshot.mappable_bytes >= snapshot.memory_bytes;
+  device.mappable_memory =
+      device.unified_memory || (snapshot.mappable_bytes > 0 && snapshot.mappable_bytes >= snapshot.memory_bytes);
   // A block gives up to one alignment for aligning its address.
   device.max_allocation = std::max<int64_t>(snapshot.max_allocation / Buffer::kAlignment - 1, 0) * Buffer::kAlignment;
   device.wide_offsets = device.max_allocation > int64_t{1} << 32U;
@@ -162,9 +188,21 @@ Capabilities capabilities_of(const Snapshot& snapshot) {
 }
 
 Tuning tuning_of(const Snapshot& snapshot) {
-  Tuning tuning{.compute_units = compute_units(snapshot), .unrolls_loops = snapshot.type != DeviceType::kSoftware};
-  tuning.flops_per_submission = flops_per_unit(snapshot) * tuning.compute_units;
-  if (snapshot.type == DeviceType::kSoftware) tuning.timeout_seconds = 3600;
+  const Profile& profile = profile_of(snapshot);
+  const bool is_discrete = snapshot.type == DeviceType::kDiscrete;
+  Tuning tuning;
+  apply_profile(tuning, profile, snapshot.compute_units, is_discrete);
+  tuning.flops_per_submission = flops_per_submission(profile, snapshot.compute_units, is_discrete);
+  // An integrated GPU shares its power and its cooling with the processor.
+  if (snapshot.type == DeviceType::kIntegrated) tuning.poll_us = 200;
+  if (snapshot.type == DeviceType::kSoftware) {
+    tuning.unrolls_loops = false;
+    tuning.poll_us = 0;
+    // It has no watchdog.
+    tuning.flops_per_submission = 100e9;
+    tuning.submission_us = 60e6;
+    tuning.timeout_seconds = 3600;
+  }
   return tuning;
 }
 

@@ -1,11 +1,12 @@
 // What is fast on a device. Any values give right results.
 //
 // The defaults are fitted to an NVIDIA H100, by timing each candidate (debug=candidate=NAME) on the layers of
-// convolutional networks and transformers.
+// convolutional networks and transformers. profiles.cc has the other architectures, and tuned.h what was measured here.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace ortvk::gpu {
 
@@ -34,9 +35,16 @@ struct TierRates {
   bool operator==(const TierRates&) const = default;
 };
 
+inline constexpr int kMostRegisters = 255;
+
 struct Tuning {
-  int compute_units = 1;       ///< From a vendor extension, or else an estimate by device type.
-  int threads_per_unit = 512;  ///< That keep one compute unit's memory requests in flight.
+  std::string_view profile;        ///< The name of the architecture that the figures are for.
+  int compute_units = 1;           ///< From a vendor extension, or else an estimate by device type.
+  int threads_per_unit = 512;      ///< That keep one compute unit's memory requests in flight.
+  int registers = kMostRegisters;  ///< Of 32 bits, that a thread may have. Tiles that need more are not listed.
+  bool lists_every_tile = false;   ///< Whatever it needs, so that all can be timed.
+  int unrolled_words = 16;         ///< Of a tile's depth. Some compilers load all that is unrolled at once, and spill.
+  bool packs_halves = false;       ///< Whether float16 operands are better left packed, even for float32 sums.
 
   std::array<TierRates, 3> tiers{{{4.8e-6, 8.4e-6, 0, 0.3, 0.3, 0, 1.0 / 1400, 0.5, 1e-4},
                                   {2.8e-7, 2.8e-5, 0, 0.45, 0.25, 0.8, 0, 0, 1.4e-4},
@@ -50,6 +58,7 @@ struct Tuning {
   int64_t attention_features = 256;   ///< Beyond this an attention's totals no longer fit a thread's registers.
   int64_t few_terms = 16;             ///< A thread's share of a sum below which more threads cost more than they save.
   int64_t gemv_rows = 4;              ///< Up to this many rows, a product is bound by reading its weights.
+  int64_t streamed_rows = 16;         ///< The same for quantised weights, if the other way has no matrices.
   int64_t gemv_depth = 64;            ///< A shorter sum would leave most of a subgroup idle there.
   int64_t deep_sum = 2304;     ///< From so many terms on, split-K among large tiles beats smaller tiles that are whole.
   int64_t few_keys = 256;      ///< So few steps of an attention are not worth a longer shader.
@@ -62,7 +71,9 @@ struct Tuning {
 
   Fusion fusion = Fusion::kAll;       ///< Unless the caller asks for another.
   bool unrolls_loops = true;          ///< False for software drivers, where unrolled shaders take seconds to compile.
-  double flops_per_submission = 1e9;  ///< Work that stays well under the system's watchdog.
+  double flops_per_submission = 1e9;  ///< Work that stays well under the system's watchdog, until it has been timed.
+  double submission_us = 1e5;         ///< What timed work fills a submission to. With 0, work is never timed.
+  int poll_us = 2000;                 ///< Before a wait sleeps. Waking costs some 30 us, but polling takes power.
   int timeout_seconds = 60;           ///< How long one submission may take before a wait gives up.
 
   /// Enough to keep the whole device busy.
@@ -70,5 +81,25 @@ struct Tuning {
 
   bool operator==(const Tuning&) const = default;
 };
+
+/// A candidate's work, in terms that any device can price: workgroups that each loop over the steps of a tile.
+struct Cost {
+  Tier tier = Tier::kPortable;
+  int64_t workgroups = 0;
+  int64_t steps = 0;
+  int threads = 1;
+  int registers = 0;  ///< Of one thread, as an estimate.
+  bool prefetches = false;
+  // In one step of one workgroup. Packed operands count by the word.
+  double multiply_adds = 0;
+  double shared_elements = 0;
+  double direct_elements = 0;
+
+  double totals = 0;         ///< That one workgroup holds.
+  double merged_totals = 0;  ///< That a second dispatch adds up.
+};
+
+/// The estimated microseconds.
+double price(const Cost& cost, const Tuning& tuning);
 
 }  // namespace ortvk::gpu

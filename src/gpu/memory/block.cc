@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <utility>
+#include <vector>
 
 #include "gpu/adapter/instance.h"
 
@@ -12,29 +13,44 @@ namespace {
 
 constexpr auto kAlignment = static_cast<uint64_t>(Buffer::kAlignment);
 
-VmaAllocationCreateInfo allocation_info(Placement placement, bool mapped) {
-  VmaAllocationCreateInfo info{};
-  info.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT;
-  if (mapped) {
-    info.flags |= VMA_ALLOCATION_CREATE_MAPPED_BIT;
-    info.requiredFlags = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-  }
+constexpr VkMemoryPropertyFlags kLocal = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+constexpr VkMemoryPropertyFlags kMapped = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+constexpr VkMemoryPropertyFlags kCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
+
+/// What to ask for, the best first.
+std::vector<VmaAllocationCreateInfo> memory_choices(Placement placement, const Capabilities& device) {
+  std::vector<VmaAllocationCreateInfo> choices;
+  const auto add = [&](VkMemoryPropertyFlags required, VkMemoryPropertyFlags preferred) {
+    VmaAllocationCreateInfo& info = choices.emplace_back();
+    info.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT;
+    if ((required & kMapped) != 0) info.flags |= VMA_ALLOCATION_CREATE_MAPPED_BIT;
+    // Past the budget, drivers page to host memory and everything crawls.
+    if (placement <= Placement::kBoundary) info.flags |= VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT;
+    info.requiredFlags = required;
+    info.preferredFlags = preferred;
+  };
   switch (placement) {
+    case Placement::kBoundary:
+      add(kMapped | kCached, kLocal);
+      [[fallthrough]];
     case Placement::kDevice:
-      // Past the budget, drivers page to host memory and everything crawls.
-      info.flags |= VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT;
-      info.requiredFlags |= VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+      // The window through which the host sees device memory can fill up before the memory does.
+      if (device.mappable_memory) add(kLocal | kMapped, 0);
+      add(kLocal, 0);
+      // What an integrated GPU calls its own is often a small part of the same memory.
+      if (device.unified_memory) add(kMapped, 0);
       break;
     case Placement::kTable:
-      info.preferredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+      add(kMapped, kLocal);
       break;
     case Placement::kUpload:  // Drivers list plain host memory before other mappable types.
+      add(kMapped, 0);
       break;
     case Placement::kDownload:
-      info.preferredFlags = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
+      add(kMapped, kCached);
       break;
   }
-  return info;
+  return choices;
 }
 
 VmaVirtualBlock create_ranges(int64_t capacity) {
@@ -74,15 +90,23 @@ Allocator::~Allocator() {
 }
 
 VmaBudget Allocator::budget(Placement placement) const {
-  const VmaAllocationCreateInfo info = allocation_info(placement, placement != Placement::kDevice);
+  const Capabilities& device = context_->adapter.traits.capabilities;
   uint32_t type = 0;
-  if (vmaFindMemoryTypeIndex(handle_, UINT32_MAX, &info, &type) != VK_SUCCESS) return {};
+  if (vmaFindMemoryTypeIndex(handle_, UINT32_MAX, &memory_choices(placement, device).back(), &type) != VK_SUCCESS) {
+    return {};
+  }
   const VkPhysicalDeviceMemoryProperties* memory = nullptr;
   vmaGetMemoryProperties(handle_, &memory);
   std::array<VmaBudget, VK_MAX_MEMORY_HEAPS> budgets{};
   vmaSetCurrentFrameIndex(handle_, 0);  // Asks the driver for the budget again.
   vmaGetHeapBudgets(handle_, budgets.data());
-  return budgets.at(memory->memoryTypes[type].heapIndex);
+  if (!device.unified_memory) return budgets.at(memory->memoryTypes[type].heapIndex);
+  VmaBudget all{};
+  for (const VmaBudget& heap : budgets) {
+    all.budget += heap.budget;
+    all.usage += heap.usage;
+  }
+  return all;
 }
 
 int64_t Allocator::available_bytes(Placement placement) const {
@@ -98,21 +122,22 @@ Block::Block(const Allocator& allocator, Placement placement, int64_t capacity)
   info.usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
                VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
   VmaAllocationInfo allocated{};
-  const auto create = [&](bool mapped) {
-    const VmaAllocationCreateInfo wanted = allocation_info(placement, mapped);
-    return vmaCreateBuffer(allocator.handle(), &info, &wanted, &buffer_, &allocation_, &allocated);
-  };
-  const bool on_device = placement == Placement::kDevice;
-  const bool mapped = !on_device || context.adapter.traits.capabilities.mappable_memory;
-  VkResult result = create(mapped);
-  // The window through which the host sees device memory can fill up before the memory does.
-  if (result != VK_SUCCESS && on_device && mapped) result = create(false);
+  const Capabilities& device = context.adapter.traits.capabilities;
+  VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+  for (const VmaAllocationCreateInfo& wanted : memory_choices(placement, device)) {
+    const VkResult attempt = vmaCreateBuffer(allocator.handle(), &info, &wanted, &buffer_, &allocation_, &allocated);
+    if (attempt != VK_ERROR_FEATURE_NOT_PRESENT) result = attempt;
+    if (result == VK_SUCCESS) break;
+  }
   context.check(result, "allocate memory");
 
   auto address_info = make<VkBufferDeviceAddressInfo>(VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO);
   address_info.buffer = buffer_;
   address_ = context.api.vkGetBufferDeviceAddress(context.device, &address_info);
   host_ = static_cast<std::byte*>(allocated.pMappedData);
+  VkMemoryPropertyFlags properties = 0;
+  vmaGetMemoryTypeProperties(allocator.handle(), allocated.memoryType, &properties);
+  readable_ = host_ != nullptr && device.unified_memory && (properties & kCached) != 0;
 
   Tally& tally = context.tally;
   ++tally.allocations;
@@ -135,8 +160,12 @@ std::optional<Buffer::Range> Block::take(int64_t bytes) {
   if (vmaVirtualAllocate(ranges_.get(), &info, &handle, &unit) != VK_SUCCESS) return std::nullopt;
   ++live_ranges_;
   const uint64_t offset = ((kAlignment - (address_ % kAlignment)) % kAlignment) + (unit * kAlignment);
-  return Buffer::Range{this, std::bit_cast<uint64_t>(handle), static_cast<int64_t>(offset), address_ + offset,
-                       host_ == nullptr ? nullptr : host_ + offset};
+  return Buffer::Range{this,
+                       std::bit_cast<uint64_t>(handle),
+                       static_cast<int64_t>(offset),
+                       address_ + offset,
+                       host_ == nullptr ? nullptr : host_ + offset,
+                       readable_};
 }
 
 void Block::give_back(const Buffer::Range& range) {

@@ -23,7 +23,7 @@ class Allocator {
   [[nodiscard]] Context& context() const { return *context_; }
   [[nodiscard]] VmaAllocator handle() const { return handle_; }
 
-  /// Of the heap that serves this placement, fresh from the driver.
+  /// Of the heaps that serve this placement, fresh from the driver.
   [[nodiscard]] VmaBudget budget(Placement placement) const;
   /// What is left of that.
   [[nodiscard]] int64_t available_bytes(Placement placement) const;
@@ -58,6 +58,7 @@ class Block {
   VmaAllocation allocation_ = nullptr;
   uint64_t address_ = 0;
   std::byte* host_ = nullptr;
+  bool readable_ = false;
 };
 
 }  // namespace ortvk::gpu

@@ -14,6 +14,7 @@ class Block;
 
 enum class Placement : uint8_t {
   kDevice,    ///< Tensors. The host reaches them through the queue.
+  kBoundary,  ///< A run's inputs and outputs. Where memory is unified the host reaches them itself; otherwise as above.
   kTable,     ///< Small, written and read by the host, coherent, and device-local where possible.
   kUpload,    ///< Host memory that the host writes and the device reads.
   kDownload,  ///< Cached host memory that the device writes and the host reads.
@@ -38,6 +39,7 @@ class Buffer {
     int64_t offset = 0;  ///< In the block's Vulkan buffer.
     uint64_t address = 0;
     std::byte* host = nullptr;
+    bool readable = false;  ///< Whether the host reads it as fast as its own memory.
   };
 
   Buffer(std::shared_ptr<Heap> heap, int64_t size, bool frugal);
@@ -49,7 +51,7 @@ class Buffer {
   [[nodiscard]] int64_t size() const { return size_; }
   [[nodiscard]] const Range& range() const { return range_; }
 
-  /// Coherent, so nothing needs flushing. Null only for `Placement::kDevice` without `Capabilities::mappable_memory`.
+  /// Coherent, so nothing needs flushing. May be null for `Placement::kDevice` and `Placement::kBoundary`.
   [[nodiscard]] std::byte* mapped() const { return range_.host; }
 
  private:

@@ -50,6 +50,7 @@ struct Policy {
 constexpr Policy policy(Placement placement) {
   switch (placement) {
     case Placement::kDevice:
+    case Placement::kBoundary:
       return {64 * kMiB, 256 * kMiB};
     case Placement::kTable:
       return {kMiB, 4 * kMiB};
@@ -151,6 +152,7 @@ std::shared_ptr<Buffer> Memory::allocate(int64_t bytes, Placement placement) {
     fail("Cannot allocate ", bytes, " bytes: one buffer on ", adapter.name, " holds at most ",
          adapter.traits.capabilities.max_allocation, '.');
   }
+  if (placement == Placement::kBoundary && !adapter.traits.capabilities.unified_memory) placement = Placement::kDevice;
   const std::shared_ptr<Heap>& heap = heaps_.at(static_cast<size_t>(placement));
   try {
     return std::make_shared<Buffer>(heap, bytes, allocator_->context().frugal);
@@ -162,7 +164,7 @@ std::shared_ptr<Buffer> Memory::allocate(int64_t bytes, Placement placement) {
   try {
     return std::make_shared<Buffer>(heap, bytes, true);
   } catch (const OutOfMemory&) {
-    throw OutOfMemory(cat("Out of ", placement == Placement::kDevice ? "device" : "host-visible", " memory on ",
+    throw OutOfMemory(cat("Out of ", placement <= Placement::kBoundary ? "device" : "host-visible", " memory on ",
                           adapter.name, ": ", bytes, " bytes are needed and ", available,
                           " are available. Use smaller inputs, or close other users of the device."));
   }

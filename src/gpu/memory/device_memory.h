@@ -26,7 +26,7 @@ class Memory {
 
  private:
   std::shared_ptr<Allocator> allocator_;
-  std::array<std::shared_ptr<Heap>, 4> heaps_;  ///< By placement.
+  std::array<std::shared_ptr<Heap>, 5> heaps_;  ///< By placement.
   std::function<void()> reclaim_;
 };
 

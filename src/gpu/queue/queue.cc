@@ -106,28 +106,35 @@ Ticket Queue::replay(const std::shared_ptr<Recording>& recording, const std::vec
     fail("A replay has no recording of this device.");
   }
   Recording::State& state = recording->state();
-  const double limit = context_->adapter.traits.tuning.flops_per_submission;
+  std::unique_lock lock(state.timing_mutex, std::defer_lock);
+  if (state.timing) {
+    lock.lock();
+    if (!state.timed && state.latest != 0 && finished(state.latest)) state.read_timing();
+  }
   Ticket ticket = 0;
-  for (const Recording::State::Part& piece : state.parts) {
-    const bool is_last = &piece == &state.parts.back();
-    const Ticket previous = ticket;
+  for (auto piece = state.parts.begin(); piece != state.parts.end();) {
+    Ticket before_submitted = 0;
     {
       const Timeline::Pending pending(*timeline_);
-      if (piece.flops > 0 && pending->flops() > 0 && pending->flops() + piece.flops > limit) pending.submit();
-      // Each batch holds all that it uses, in case a later one is never submitted.
-      for (const std::shared_ptr<Buffer>& buffer : touched) pending->touch(buffer);
-      pending->keep(keep_alive);
-      pending->keep(recording);
-      pending->run(piece.commands.get(), piece.flops);
-      ticket = pending->ticket();
-      if (is_last) break;
+      if (piece->share == 0 || pending->share() == 0 || pending->share() + piece->share <= 1) {
+        // Each batch holds all that it uses, in case a later one is never submitted.
+        for (const std::shared_ptr<Buffer>& buffer : touched) pending->touch(buffer);
+        pending->keep(keep_alive);
+        pending->keep(recording);
+        pending->run(piece->commands.get(), piece->share);
+        ticket = pending->ticket();
+        ++piece;
+        continue;
+      }
+      before_submitted = pending->ticket() - 1;
       pending.submit();
     }
-    if (between == nullptr) continue;
-    wait(previous, false);
+    if (between == nullptr || ticket == 0) continue;
+    state.latest = 0;  // If the replay ends here, its times are not whole.
+    wait(before_submitted, false);
     between();
   }
-  state.replayed = true;
+  state.latest = ticket;
   return state.parts.empty() ? latest() : ticket;
 }
 
@@ -138,15 +145,18 @@ void Queue::download(std::span<const Download> downloads, bool spin) {
     std::byte* to;
   };
   std::vector<Chunk> chunks;
+  const auto is_staged = [](const Chunk& chunk) { return chunk.staging.buffer != chunk.from.buffer; };
   int64_t staged = 0;
   const auto flush = [&] {
-    if (!chunks.empty()) {
+    if (std::ranges::any_of(chunks, is_staged)) {
       const Timeline::Pending pending(*timeline_);
-      for (const Chunk& chunk : chunks) pending->copy(chunk.staging, chunk.from);
+      for (const Chunk& chunk : chunks) {
+        if (is_staged(chunk)) pending->copy(chunk.staging, chunk.from);
+      }
     }
     wait(latest(), spin);
     for (const Chunk& chunk : chunks) {
-      copier_->copy(chunk.to, chunk.staging.buffer->mapped(), chunk.staging.size);
+      copier_->copy(chunk.to, chunk.staging.buffer->mapped() + chunk.staging.offset, chunk.staging.size);
     }
     chunks.clear();
     staged = 0;
@@ -157,8 +167,9 @@ void Queue::download(std::span<const Download> downloads, bool spin) {
     for (int64_t done = 0; done < download.from.size; done += kChunkBytes) {
       if (staged >= kMaxDownloadBytes) flush();
       Slice from = part(download.from, done, kChunkBytes);
-      Slice staging = whole(memory_.allocate(from.size, Placement::kDownload));
-      staged += from.size;
+      const bool is_readable = from.buffer->range().readable;
+      Slice staging = is_readable ? from : whole(memory_.allocate(from.size, Placement::kDownload));
+      staged += is_readable ? 0 : from.size;
       chunks.push_back({std::move(from), std::move(staging), static_cast<std::byte*>(download.to) + done});
     }
   }

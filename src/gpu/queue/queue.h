@@ -47,6 +47,7 @@ class Queue {
   /// before the replay has finished must be in `touched`, or else the upload could overtake the replay.
   ///
   /// Long work stays one submission ahead of the device, and calls `between` after each, which may throw to end it.
+  /// Once a replay of it has been timed, its parts share submissions as far as their times allow.
   Ticket replay(const std::shared_ptr<Recording>& recording, const std::vector<std::shared_ptr<Buffer>>& touched,
                 const std::shared_ptr<void>& keep_alive = {}, void (*between)() = nullptr);
 

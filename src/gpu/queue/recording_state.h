@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct Recording::State {
     CommandPool::Commands commands;
     uint32_t count = 0;
     double flops = 0;
+    double share = 0;  ///< Of a submission: by its flops at first, and then by its time.
   };
 
   std::shared_ptr<CommandPool> pool;
@@ -25,7 +27,15 @@ struct Recording::State {
   bool timestamps = false;
   std::optional<OwnedQueryPool> queries;
   std::vector<Part> parts;
-  std::atomic<bool> replayed = false;
+  std::atomic<uint64_t> latest = 0;  ///< The ticket of the latest whole replay.
+
+  /// Only with several parts: a timestamp before and after each.
+  std::optional<OwnedQueryPool> timing;
+  std::mutex timing_mutex;  ///< Protects `timed` and the shares.
+  bool timed = false;
+
+  /// Sets the shares by the latest replay, which must have finished.
+  void read_timing();
 };
 
 }  // namespace ortvk::gpu

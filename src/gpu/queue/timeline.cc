@@ -13,8 +13,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Waking from a blocking wait costs some 30 us, which matters only to work shorter than this.
-constexpr std::chrono::milliseconds kPollTime{2};
 /// How often a long wait looks for progress.
 constexpr std::chrono::nanoseconds kCheckInterval = std::chrono::milliseconds(250);
 constexpr int64_t kMaxStagedBytes = 32 << 20;
@@ -104,8 +102,7 @@ Ticket Timeline::poll() {
 void Timeline::await(Ticket ticket, bool spin) {
   const Adapter& adapter = context_->adapter;
   const Clock::time_point start = Clock::now();
-  // A software device needs the processor that polling would take.
-  const Clock::time_point poll_until = adapter.type == DeviceType::kSoftware ? start : start + kPollTime;
+  const Clock::time_point poll_until = start + std::chrono::microseconds(adapter.traits.tuning.poll_us);
   Clock::time_point last_progress = start;
   Ticket reached = completed_;
   while (reached < ticket) {
@@ -201,9 +198,9 @@ void Batch::fill(const Slice& to, uint32_t word) {
   steps_.push_back({VK_NULL_HANDLE, use(to), {}, static_cast<VkDeviceSize>(to.size), word});
 }
 
-void Batch::run(VkCommandBuffer commands, double flops) {
+void Batch::run(VkCommandBuffer commands, double share) {
   steps_.push_back({commands, {}, {}, 0, 0});
-  flops_ += flops;
+  share_ += share;
 }
 
 void Batch::touch(std::shared_ptr<Buffer> buffer) {

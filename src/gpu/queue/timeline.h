@@ -23,7 +23,7 @@ class Batch {
 
   void copy(const Slice& to, const Slice& from);
   void fill(const Slice& to, uint32_t word);
-  void run(VkCommandBuffer commands, double flops);
+  void run(VkCommandBuffer commands, double share);
   void touch(std::shared_ptr<Buffer> buffer);
   void keep(std::shared_ptr<void> object);
 
@@ -32,7 +32,8 @@ class Batch {
 
   [[nodiscard]] Ticket ticket() const { return ticket_; }
   [[nodiscard]] bool empty() const { return steps_.empty() && kept_.empty(); }
-  [[nodiscard]] double flops() const { return flops_; }
+  /// Of the work that one submission should hold.
+  [[nodiscard]] double share() const { return share_; }
 
   /// The ticket of the latest batch that touches the buffer.
   static Ticket last_use(const Buffer& buffer) { return buffer.last_use_; }
@@ -57,7 +58,7 @@ class Batch {
   static void write_transfers(const DeviceApi& api, VkCommandBuffer target, std::span<const Step> steps);
 
   Ticket ticket_;
-  double flops_ = 0;
+  double share_ = 0;
   std::vector<Step> steps_;
   std::vector<std::shared_ptr<void>> kept_;
   std::vector<CommandPool::Commands> recorded_;

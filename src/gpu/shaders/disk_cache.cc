@@ -42,6 +42,24 @@ fs::path temporary_path(const fs::path& folder, const Digest& key) {
 }  // namespace
 
 std::optional<CompiledShader> DiskCache::load(const Digest& key) const {
+  std::optional<CompiledShader> entry = read(key);
+  return entry && !entry->spirv.empty() ? std::move(entry) : std::nullopt;
+}
+
+void DiskCache::store(const Digest& key, const CompiledShader& shader) const { static_cast<void>(write(key, shader)); }
+
+std::optional<std::string> DiskCache::load_note(const Digest& key) const {
+  const std::optional<CompiledShader> entry = read(key);
+  if (!entry) return std::nullopt;
+  return std::string(reinterpret_cast<const char*>(entry->driver_data.data()), entry->driver_data.size());
+}
+
+bool DiskCache::store_note(const Digest& key, std::string_view text) const {
+  const auto bytes = std::as_bytes(std::span(text));
+  return write(key, {{}, {bytes.begin(), bytes.end()}});
+}
+
+std::optional<CompiledShader> DiskCache::read(const Digest& key) const {
   if (!enabled()) return std::nullopt;
   const fs::path path = entry_path(folder_, key);
   std::error_code error;
@@ -55,24 +73,23 @@ std::optional<CompiledShader> DiskCache::load(const Digest& key) const {
   Header header;
   std::memcpy(&header, file.data(), sizeof header);
   const auto body = std::span(file).subspan(sizeof header);
-  if (header.checksum != checksum(file) || header.key != key || header.spirv_words == 0 ||
-      header.spirv_words > body.size() / sizeof(uint32_t)) {
+  if (header.checksum != checksum(file) || header.key != key || header.spirv_words > body.size() / sizeof(uint32_t)) {
     return std::nullopt;
   }
   CompiledShader shader;
   shader.spirv.resize(header.spirv_words);
   const size_t spirv_bytes = shader.spirv.size() * sizeof(uint32_t);
-  std::memcpy(shader.spirv.data(), body.data(), spirv_bytes);
+  std::copy_n(body.begin(), spirv_bytes, reinterpret_cast<std::byte*>(shader.spirv.data()));
   const auto driver_data = body.subspan(spirv_bytes);
   shader.driver_data.assign(driver_data.begin(), driver_data.end());
   fs::last_write_time(path, fs::file_time_type::clock::now(), error);
   return shader;
 }
 
-void DiskCache::store(const Digest& key, const CompiledShader& shader) const {
+bool DiskCache::write(const Digest& key, const CompiledShader& shader) const {
   const auto spirv = std::as_bytes(std::span(shader.spirv));
   const size_t size = sizeof(Header) + spirv.size() + shader.driver_data.size();
-  if (!enabled() || size > kMaxEntryBytes) return;
+  if (!enabled() || size > kMaxEntryBytes) return false;
   std::vector<std::byte> file(size);
   std::ranges::copy(shader.driver_data, std::ranges::copy(spirv, file.begin() + sizeof(Header)).out);
   Header header{{}, key, shader.spirv.size()};
@@ -88,7 +105,9 @@ void DiskCache::store(const Digest& key, const CompiledShader& shader) const {
   stream.close();
   // On Windows this fails while another process reads the entry, which is then as good as ours.
   if (stream) fs::rename(temporary, entry_path(folder_, key), error);
-  if (!stream || error) fs::remove(temporary, error);
+  const bool is_stored = stream && !error;
+  if (!is_stored) fs::remove(temporary, error);
+  return is_stored;
 }
 
 void DiskCache::prune(uint64_t limit_bytes) const {

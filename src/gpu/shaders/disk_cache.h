@@ -1,10 +1,12 @@
-// Compiled shaders in a folder that other processes share and anything may have damaged.
+// Compiled shaders, and notes on devices, in a folder that other processes share and anything may have damaged.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -28,11 +30,17 @@ class DiskCache {
   [[nodiscard]] bool enabled() const { return !folder_.empty(); }
   [[nodiscard]] std::optional<CompiledShader> load(const Digest& key) const;
   void store(const Digest& key, const CompiledShader& shader) const;
+  /// A note is an entry without SPIR-V. `store_note` returns false if it could not be written.
+  [[nodiscard]] std::optional<std::string> load_note(const Digest& key) const;
+  bool store_note(const Digest& key, std::string_view text) const;  // NOLINT(modernize-use-nodiscard)
 
   /// Deletes the least recently used entries until the rest fit. Files that are not ours are left alone.
   void prune(uint64_t limit_bytes = kDefaultLimit) const;
 
  private:
+  [[nodiscard]] std::optional<CompiledShader> read(const Digest& key) const;
+  [[nodiscard]] bool write(const Digest& key, const CompiledShader& shader) const;
+
   std::filesystem::path folder_;
 };
 

@@ -1,6 +1,7 @@
 // A compute shader's source, and the pipeline that is built from it.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace ortvk::gpu {
@@ -18,5 +19,10 @@ struct ShaderSource {
 
 /// Opaque, and made by `Device::pipelines`. It may outlive its `Device`.
 class Pipeline;
+
+/// How much it keeps in memory for want of registers, in the driver's own unit. 0 if the driver does not say.
+int64_t spills_of(const Pipeline& pipeline);
+/// The driver's handle, by which tools know it.
+uint64_t handle_of(const Pipeline& pipeline);
 
 }  // namespace ortvk::gpu

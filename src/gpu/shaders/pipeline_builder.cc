@@ -1,5 +1,8 @@
 #include "gpu/shaders/pipeline_builder.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 #include <vector>
 
@@ -39,6 +42,27 @@ std::vector<std::byte> read_driver_cache(const Context& context, VkPipelineCache
   return data;
 }
 
+/// Statistics have no standard names. These are those of Mesa's drivers, and of AMD's and Intel's own.
+constexpr auto kSpillStatistics = std::to_array<std::string_view>(
+    {"Spilled VGPRs", "Spills", "Spill Count", "Spills to memory", "STP Count", "scratchMemUsageInBytes"});
+
+int64_t count_spills(const Context& context, VkPipeline pipeline) {
+  auto info = make<VkPipelineExecutableInfoKHR>(VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR);
+  info.pipeline = pipeline;
+  std::vector statistics(128,
+                         make<VkPipelineExecutableStatisticKHR>(VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR));
+  auto count = static_cast<uint32_t>(statistics.size());
+  if (context.api.vkGetPipelineExecutableStatisticsKHR(context.device, &info, &count, statistics.data()) < 0) return 0;
+  for (const VkPipelineExecutableStatisticKHR& statistic : std::span(statistics).first(count)) {
+    const bool is_whole = statistic.format == VK_PIPELINE_EXECUTABLE_STATISTIC_FORMAT_INT64_KHR ||
+                          statistic.format == VK_PIPELINE_EXECUTABLE_STATISTIC_FORMAT_UINT64_KHR;
+    if (is_whole && std::ranges::count(kSpillStatistics, std::string_view(statistic.name)) != 0) {
+      return statistic.value.i64;
+    }
+  }
+  return 0;
+}
+
 /// Null on a miss, and if the driver turns the entry down.
 std::shared_ptr<const Pipeline> load(const std::shared_ptr<Context>& context, const ShaderSource& source,
                                      const DiskCache& disk, const Digest& key) {
@@ -67,6 +91,8 @@ Pipeline::Pipeline(std::shared_ptr<Context> context, const ShaderSource& source,
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
   size.requiredSubgroupSize = static_cast<uint32_t>(source.subgroup_size);
   auto info = make<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
+  const bool reports_spills = context_->adapter.traits.capabilities.reports_spills;
+  if (reports_spills) info.flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
   info.layout = context_->layout;
   info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
   info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
@@ -75,12 +101,17 @@ Pipeline::Pipeline(std::shared_ptr<Context> context, const ShaderSource& source,
   if (source.subgroup_size != 0) {
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     // A device with a single size need not let a pipeline name it.
-    if (context_->subgroup_size_varies) info.stage.pNext = &size;
+    if (context_->chooses_subgroup_size) info.stage.pNext = &size;
   }
   context_->check(context_->api.vkCreateComputePipelines(context_->device, driver_cache, 1, &info, nullptr, &handle_),
                   action);
   ++context_->tally.pipelines;
+  if (reports_spills) spills_ = count_spills(*context_, handle_);
 }
+
+int64_t spills_of(const Pipeline& pipeline) { return pipeline.spills(); }
+
+uint64_t handle_of(const Pipeline& pipeline) { return std::bit_cast<uint64_t>(pipeline.handle()); }
 
 Pipeline::~Pipeline() {
   if (context_->may_destroy()) context_->api.vkDestroyPipeline(context_->device, handle_, nullptr);

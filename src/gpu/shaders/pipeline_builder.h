@@ -24,11 +24,13 @@ class Pipeline {
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] VkPipeline handle() const { return handle_; }
+  [[nodiscard]] int64_t spills() const { return spills_; }
 
  private:
   std::shared_ptr<Context> context_;
   std::string name_;
   VkPipeline handle_ = VK_NULL_HANDLE;
+  int64_t spills_ = 0;
 };
 
 /// Thread-safe.

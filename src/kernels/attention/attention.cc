@@ -1,7 +1,7 @@
 // Flash attention: a workgroup takes a tile of queries through all the keys, with an online softmax.
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <vector>
 
 #include "ir/error.h"
 #include "kernels/attention/bodies.h"
@@ -16,6 +16,8 @@ namespace {
 
 constexpr int kPortableThreads = 128;
 constexpr int kPortableLanes = 16;
+/// A thread's addresses, softmax and temporaries.
+constexpr int64_t kOtherRegisters = 48;
 
 struct Tiling {
   bool on_matrices = false;
@@ -24,7 +26,9 @@ struct Tiling {
   int64_t keys = 0;
   int64_t key_depth = 0;  ///< The features, with their padding.
   int64_t value_depth = 0;
-  bool direct = false;  ///< Whether the scores stay in registers.
+  bool direct = false;    ///< Whether the scores stay in registers.
+  bool lean = false;      ///< Whether the queries stay in shared memory, and no loads run ahead.
+  int64_t registers = 0;  ///< Of one thread, as an estimate. 0 for the direct tier.
 
   [[nodiscard]] const char* tier() const { return direct ? "direct" : (on_matrices ? "staged" : "portable"); }
   [[nodiscard]] int64_t width() const { return on_matrices ? 8 : 4; }
@@ -50,9 +54,11 @@ std::vector<Tiling> direct_tilings(const gpu::Capabilities& device, int64_t feat
   return tilings;
 }
 
-std::optional<Tiling> matrix_tiling(const gpu::Capabilities& device, int64_t features, int64_t value_features) {
+/// The largest first, as with the next.
+std::vector<Tiling> staged_tilings(const gpu::Capabilities& device, int64_t features, int64_t value_features) {
   constexpr int kSubgroups = 4;
-  if (!device.matrix || !device.matrix_attention || device.subgroup_size % device.matrix->m != 0) return std::nullopt;
+  std::vector<Tiling> tilings;
+  if (!device.matrix || !device.matrix_attention || device.subgroup_size % device.matrix->m != 0) return tilings;
   const auto [m, n, k] = *device.matrix;
   Tiling tiling{true, kSubgroups * device.subgroup_size,  int64_t{kSubgroups} * m,
                 0,    ir::round_up(features, k).offset(), ir::round_up(value_features, n).offset()};
@@ -60,61 +66,68 @@ std::optional<Tiling> matrix_tiling(const gpu::Capabilities& device, int64_t fea
   for (tiling.keys = std::max<int64_t>(int64_t{4} * n, fewest_keys); tiling.keys >= fewest_keys; tiling.keys /= 2) {
     const int64_t operands = tiling.keys * (tiling.key_depth + tiling.value_depth + 16) * 2;
     const int64_t strips = tiling.queries * std::max((tiling.keys + 4) * 4, (tiling.keys + 8) * 2 + int64_t{n + 4} * 4);
-    const int64_t bytes = std::max(operands + strips, tiling.queries * (tiling.key_depth + 8) * 2);
-    if (device.allows_workgroup(tiling.threads, bytes)) return tiling;
+    const int64_t queries = tiling.queries * (tiling.key_depth + 8) * 2;
+    Tiling lean = tiling;
+    lean.lean = true;
+    lean.registers = m * (tiling.value_depth + tiling.keys) / device.subgroup_size + kOtherRegisters;
+    tiling.registers = lean.registers + m * tiling.key_depth / 2 / device.subgroup_size +
+                       tiling.keys * (tiling.key_depth + tiling.value_depth) / 2 / tiling.threads;
+    if (device.allows_workgroup(tiling.threads, std::max(operands + strips, queries))) tilings.push_back(tiling);
+    if (device.allows_workgroup(tiling.threads, operands + strips + queries)) tilings.push_back(lean);
   }
-  return std::nullopt;
+  return tilings;
 }
 
-std::optional<Tiling> portable_tiling(const gpu::Capabilities& device, int64_t features, int64_t value_features) {
+std::vector<Tiling> portable_tilings(const gpu::Capabilities& device, int64_t features, int64_t value_features) {
+  std::vector<Tiling> tilings;
   for (const auto& [queries, keys] : {std::pair{32, 64}, {32, 32}, {16, 16}, {8, 16}}) {
-    const Tiling tiling{false,
-                        kPortableThreads,
-                        queries,
-                        keys,
-                        ir::round_up(features, 4).offset(),
-                        ir::round_up(value_features, 4).offset()};
+    Tiling tiling{false,
+                  kPortableThreads,
+                  queries,
+                  keys,
+                  ir::round_up(features, 4).offset(),
+                  ir::round_up(value_features, 4).offset()};
     const int64_t floats =
         queries * (tiling.key_depth + keys) + keys * (std::max(tiling.key_depth, tiling.value_depth) + 4);
-    if ((floats + kPortableThreads) * 4 <= device.shared_bytes) return tiling;
+    const int64_t own_keys = keys / kPortableLanes;
+    const int64_t own_totals = ir::round_up(tiling.value_depth, int64_t{4} * kPortableLanes).offset() / kPortableLanes;
+    tiling.registers = queries * kPortableLanes / kPortableThreads * (own_keys + own_totals + 4) + 4 * own_keys +
+                       keys * tiling.value_depth / kPortableThreads + kOtherRegisters;
+    if ((floats + kPortableThreads) * 4 <= device.shared_bytes) tilings.push_back(tiling);
   }
-  return std::nullopt;
+  return tilings;
 }
 
 class AttentionKernel final : public Kernel {
  public:
-  explicit AttentionKernel(const Target& target) : target_(target), bodies_(target), batches_(bodies_.batches()) {
-    const ir::Attention& attention = bodies_.attention();
-    const int64_t value_features = bodies_.value_features();
-    const gpu::Capabilities& device = target.capabilities;
-    const auto add = [&](const Tiling& tiling) {
-      return list({cat("attention.", tiling.tier(), "/", tiling.queries, "x", tiling.keys),
-                   [=, this] { return build(tiling); }});
-    };
-    if (attention.half) {
-      for (const Tiling& tiling : direct_tilings(device, attention.features, value_features)) {
-        direct_.push_back(add(tiling));
-        most_queries_ = tiling.queries;
-      }
-      if (const auto tiling = matrix_tiling(device, attention.features, value_features)) add(*tiling);
+  /// The tilings are of one tier.
+  AttentionKernel(const Target& target, const std::vector<Tiling>& tilings)
+      : target_(target), bodies_(target), batches_(bodies_.batches()), last_(tilings.back()) {
+    const std::string family = cat("attention.", last_.tier());
+    if (last_.on_matrices) need(family);
+    for (const Tiling& tiling : tilings) {
+      list({cat(family, "/", tiling.queries, "x", tiling.keys, tiling.lean ? "/lean" : ""),
+            [=, this] { return build(tiling); }});
     }
-    if (const auto tiling = portable_tiling(device, attention.features, value_features)) add(*tiling);
-    if (candidates().empty()) fail("internal error: an attention is too wide for the device");
   }
 
   [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
-    if (direct_.empty() || sizes.evaluate(bodies_.attention().keys) <= target_.tuning.few_keys)
-      return Kernel::bids(sizes);
-    const int64_t query_tiles = ir::ceil_div(sizes.evaluate(bodies_.queries()), most_queries_).offset();
+    if (!last_.direct) return all_from(candidates().front().name);
+    if (sizes.evaluate(bodies_.attention().keys) <= target_.tuning.few_keys) return Kernel::bids(sizes);
+    const int64_t query_tiles = ir::ceil_div(sizes.evaluate(bodies_.queries()), last_.queries).offset();
     const bool is_busy = sizes.evaluate(batches_) * query_tiles * 2 >= int64_t{3} * target_.tuning.compute_units;
-    return {{direct_[std::min<size_t>(is_busy ? 2 : 1, direct_.size() - 1)]}};
+    const auto place = std::min<std::ptrdiff_t>(is_busy ? 2 : 1, std::ssize(candidates()) - 1);
+    return {{&*std::next(candidates().begin(), place)}, {&candidates().front()}};
   }
+
+  [[nodiscard]] bool yields_to_next() const override { return last_.on_matrices; }
 
  private:
   [[nodiscard]] Variant build(const Tiling& tiling) const {
     ShaderBuilder shader(target_, cat("attention_", tiling.tier(), ".comp"), tiling.threads);
     if (tiling.on_matrices) {
       shader.use_matrices();
+      shader.define("LEAN", tiling.lean);
       shader.define("MATRICES_DOWN", tiling.queries * 2 / tiling.threads);
     } else {
       shader.use_subgroups();
@@ -144,19 +157,36 @@ class AttentionKernel final : public Kernel {
   Target target_;
   AttentionBodies bodies_;
   Size batches_;
-  std::vector<const Candidate*> direct_;
-  int64_t most_queries_ = 1;  ///< In a tile of those.
+  Tiling last_;
 };
+
+template <class Tilings>
+std::unique_ptr<Kernel> make_attention(const Target& target, bool needs_halves, Tilings tilings_for) {
+  const auto* attention = std::get_if<ir::Attention>(&target.node().op);
+  if (attention == nullptr || (needs_halves && !attention->half)) return nullptr;
+  auto tilings = tilings_for(target.capabilities, attention->features, target.node().shape.back().offset());
+  if (tilings.empty()) return nullptr;
+  drop_greedy(tilings, target.tuning);
+  return std::make_unique<AttentionKernel>(target, tilings);
+}
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_attention(const Target& target) {
-  return kernel_for<AttentionKernel, ir::Attention>(target);
+std::unique_ptr<Kernel> make_direct_attention(const Target& target) {
+  return make_attention(target, true, direct_tilings);
+}
+
+std::unique_ptr<Kernel> make_staged_attention(const Target& target) {
+  return make_attention(target, true, staged_tilings);
+}
+
+std::unique_ptr<Kernel> make_portable_attention(const Target& target) {
+  return make_attention(target, false, portable_tilings);
 }
 
 int64_t widest_attention(const gpu::Capabilities& capabilities, const gpu::Tuning& tuning) {
   int64_t features = tuning.attention_features;
-  while (!portable_tiling(capabilities, features, features)) features -= 8;
+  while (portable_tilings(capabilities, features, features).empty()) features -= 8;
   return features;
 }
 

@@ -17,8 +17,11 @@ const int kStartOfValues = TILE_KEYS * kKeyPitch;
 const int kStartOfStrips = kStartOfValues + TILE_KEYS * kValuePitch;
 const int kStripSize = MATRIX_M * max(kScorePitch, kWeightPitch + kFactorPitch);
 
-// At first the queries pass through all of it.
-shared uvec4 tiles[max(kStartOfStrips + THREADS / SUBGROUP_SIZE * kStripSize, TILE_QUERIES * kKeyPitch)];
+const int kEndOfStrips = kStartOfStrips + THREADS / SUBGROUP_SIZE * kStripSize;
+// With LEAN the queries stay here, and no loads run ahead. Otherwise they only pass through, before all else.
+const int kStartOfQueries = LEAN * kEndOfStrips;
+
+shared uvec4 tiles[max(kEndOfStrips, kStartOfQueries + TILE_QUERIES * kKeyPitch)];
 
 #define QUERY_MATRICES MatrixA[KEY_DEPTH / MATRIX_K]
 #define SUMS MatrixC[VALUE_DEPTH / MATRIX_N]
@@ -43,21 +46,31 @@ void read_chunk(int chunk, out float eight[8]) {
   FOR_SHARE(TILE_KEYS, KEY_DEPTH / 8, fetched_keys[slot] = key_at(first_key + line, vector)) \
   FOR_SHARE(TILE_KEYS, VALUE_DEPTH / 8, fetched_values[slot] = value_at(first_key + line, vector))
 
+#define LOAD_QUERY(matrix, k) \
+  coopMatLoad(matrix, tiles, kStartOfQueries + gl_SubgroupID * MATRIX_M * kKeyPitch + k * (MATRIX_K / 8), kKeyPitch, ROW_MAJOR)
+
 void load_queries(out QUERY_MATRICES queries) {
-  FOR_SHARE(TILE_QUERIES, KEY_DEPTH / 8, tiles[line * kKeyPitch + vector] = query_at(line, vector))
+  FOR_SHARE(TILE_QUERIES, KEY_DEPTH / 8, tiles[kStartOfQueries + line * kKeyPitch + vector] = query_at(line, vector))
   barrier();
-  UNROLL(k, KEY_DEPTH / MATRIX_K) {
-    coopMatLoad(queries[k], tiles, gl_SubgroupID * MATRIX_M * kKeyPitch + k * (MATRIX_K / 8), kKeyPitch, ROW_MAJOR);
-  }
+#if !LEAN
+  UNROLL(k, KEY_DEPTH / MATRIX_K) LOAD_QUERY(queries[k], k);
+#endif
 }
 
 void compute_dots(QUERY_MATRICES queries) {
   UNROLL(j, TILE_KEYS / MATRIX_N) {
     MatrixC dots = MatrixC(0.0);
+#if LEAN
+    [[dont_unroll]] for (int k = 0; k < KEY_DEPTH / MATRIX_K; ++k) {
+      MatrixA query;
+      LOAD_QUERY(query, k);
+#else
     UNROLL(k, KEY_DEPTH / MATRIX_K) {
+      const MatrixA query = queries[k];
+#endif
       MatrixB keys;
       coopMatLoad(keys, tiles, j * MATRIX_N * kKeyPitch + k * (MATRIX_K / 8), kKeyPitch, COLUMN_MAJOR);
-      dots = coopMatMulAdd(queries[k], keys, dots);
+      dots = coopMatMulAdd(query, keys, dots);
     }
     coopMatStore(dots, tiles, strip() + j * (MATRIX_N / 4), kScorePitch, ROW_MAJOR);
   }
@@ -134,7 +147,7 @@ void main() {
   range = range_of(own_line());
   uvec4 fetched_keys[SHARE_OF(TILE_KEYS, KEY_DEPTH / 8)];
   uvec4 fetched_values[SHARE_OF(TILE_KEYS, VALUE_DEPTH / 8)];
-  if (first_tile() < end_key) { FETCH(first_tile()) }
+  if (LEAN == 0 && first_tile() < end_key) { FETCH(first_tile()) }
   QUERY_MATRICES queries;
   load_queries(queries);
   SUMS sums;
@@ -142,10 +155,16 @@ void main() {
 
   [[dont_unroll]] for (int first_key = first_tile(); first_key < end_key; first_key += TILE_KEYS) {
     barrier();
+#if LEAN
+    FOR_SHARE(TILE_KEYS, KEY_DEPTH / 8, tiles[line * kKeyPitch + vector] = key_at(first_key + line, vector))
+    FOR_SHARE(TILE_KEYS, VALUE_DEPTH / 8, tiles[kStartOfValues + line * kValuePitch + vector] = value_at(first_key + line, vector))
+    barrier();
+#else
     FOR_SHARE(TILE_KEYS, KEY_DEPTH / 8, tiles[line * kKeyPitch + vector] = fetched_keys[slot])
     FOR_SHARE(TILE_KEYS, VALUE_DEPTH / 8, tiles[kStartOfValues + line * kValuePitch + vector] = fetched_values[slot])
     barrier();
     if (first_key + TILE_KEYS < end_key) { FETCH(first_key + TILE_KEYS) }
+#endif
     compute_dots(queries);
     subgroupBarrier();
     compute_weights(first_key);

@@ -63,7 +63,7 @@ void AttentionBodies::write_load(ShaderBuilder& shader, const std::string& name,
     elements.push_back(ir::when(below(feature, load.features), element));
     if (!load.as_halves) body.assign(cat("operand[", lane, "]"), elements.back());
   }
-  if (load.as_halves) body.assign_halves("operand", std::move(elements));
+  if (load.as_halves) body.assign_packed("operand", DType::kF16, std::move(elements));
   body.finish();
 }
 

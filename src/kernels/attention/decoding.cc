@@ -20,6 +20,8 @@ constexpr int64_t kMostQueries = 8;
 /// A step is bound by its latency, so short shaders on many workgroups beat those that share more loads.
 constexpr int64_t kTileQueries = 2;
 constexpr int kKeysAtOnce = 2;
+/// For each vector of a key's features, in the shader that is not lean.
+constexpr int64_t kRegistersForVector = 80;
 
 int64_t vectors_of(int64_t features) { return ceil_div(Size(features), kLanes * kWidth).offset(); }
 
@@ -57,8 +59,9 @@ void write_ending(ShaderBuilder& shader, const AttentionBodies& bodies, int part
   }
 }
 
-/// `parts` workgroups share the keys.
-Variant build_split(const Target& target, const AttentionBodies& bodies, int64_t tile, int parts) {
+/// `parts` workgroups share the keys. A lean shader takes one query and one key at a time.
+Variant build_split(const Target& target, const AttentionBodies& bodies, int64_t tile, int parts, bool lean) {
+  if (lean) tile = 1;
   const ir::Attention& attention = bodies.attention();
   const int64_t key_depth = vectors_of(attention.features) * kLanes * kWidth;
   const int64_t value_depth = vectors_of(bodies.value_features()) * kLanes * kWidth;
@@ -68,7 +71,7 @@ Variant build_split(const Target& target, const AttentionBodies& bodies, int64_t
   shader.use_subgroups();
   shader.define("KEY_DEPTH", key_depth);
   shader.define("VALUE_DEPTH", value_depth);
-  shader.define("KEYS_AT_ONCE", kKeysAtOnce);
+  shader.define("KEYS_AT_ONCE", lean ? 1 : kKeysAtOnce);
   bodies.write_place(shader, tile);
   bodies.write_load(shader, "query", {attention.query, bodies.queries(), attention.features, key_depth, kWidth});
   write_operand(shader, bodies, "key", {attention.key, attention.keys, attention.features, key_depth, kWidth}, rank);
@@ -99,8 +102,10 @@ class DecodingKernel final : public Kernel {
     if (tile_ == 0) return;
     groups_ = bodies_.batches() * ceil_div(bodies_.queries(), tile_);
     for (const int parts : {1, 8, 32}) {
-      list({name_of(parts), [=, this] { return build_split(target_, bodies_, tile_, parts); },
-            [this](ir::Evaluator& sizes) { return takes(sizes); }});
+      for (const bool lean : {false, true}) {
+        list({name_of(parts, lean), [=, this] { return build_split(target_, bodies_, tile_, parts, lean); },
+              [this](ir::Evaluator& sizes) { return takes(sizes); }});
+      }
     }
   }
 
@@ -110,12 +115,19 @@ class DecodingKernel final : public Kernel {
     const int64_t groups = sizes.evaluate(groups_);
     const int64_t keys = sizes.evaluate(bodies_.attention().keys);
     const int64_t wanted = std::max<int64_t>(tuning.busy_threads() / 2 / kThreads, 32);
-    if (keys <= tuning.keys_in_part || groups >= wanted) return only(name_of(1));
-    return only(name_of(keys > 4 * tuning.keys_in_part && groups * 8 < wanted ? 32 : 8));
+    if (keys <= tuning.keys_in_part || groups >= wanted) return with_parts(1);
+    return with_parts(keys > 4 * tuning.keys_in_part && groups * 8 < wanted ? 32 : 8);
   }
 
  private:
-  static std::string name_of(int parts) { return "attention.decoding/" + std::to_string(parts); }
+  static std::string name_of(int parts, bool lean) { return cat("attention.decoding/", parts, lean ? "/lean" : ""); }
+
+  [[nodiscard]] std::vector<Bid> with_parts(int parts) const {
+    const int registers = target_.tuning.registers;
+    const bool may_fit =
+        registers >= gpu::kMostRegisters || vectors_of(bodies_.value_features()) * kRegistersForVector <= registers;
+    return {only(name_of(parts, !may_fit)).front(), only(name_of(parts, true)).front()};
+  }
 
   [[nodiscard]] bool takes(ir::Evaluator& sizes) const {
     return tile_ > 0 && sizes.evaluate(bodies_.queries()) <= kMostQueries;

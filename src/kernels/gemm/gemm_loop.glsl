@@ -7,10 +7,10 @@ if (first_step <= last_step) {
   START_STAGE(odd_a, odd_b, 1)
 #endif
   [[dont_unroll]] for (int step = first_step; step <= last_step; step += PREFETCH) {
-    RUN_STEP(even_a, even_b, step)
+    { RUN_STEP(even_a, even_b, step) }
 #if PREFETCH == 2
     if (step == last_step) break;
-    RUN_STEP(odd_a, odd_b, step + 1)
+    { RUN_STEP(odd_a, odd_b, step + 1) }
 #endif
   }
 }

@@ -1,6 +1,6 @@
 // The tiers of the product that stage both operands in shared memory: their tiles, and the steps over the depth.
 //
-// An operand is read in vectors of WIDTH elements: along the depth, or if that is not how it lies in memory (ACROSS),
+// An operand is read in vectors of WIDTH elements, or of WIDTH words that each pack a few terms: along the depth, or if that is not how it lies in memory (ACROSS),
 // along its rows or columns.
 #include "staging.glsl"
 #include "gemm_place.glsl"
@@ -23,13 +23,13 @@
 // `outer` counts rows or columns and `inner` counts along the depth within the step, one of them in vectors.
 OPERAND load_a(int outer, int step, int inner) {
   OPERAND operand;
-  @load_a@
+  @load_A@
   return operand;
 }
 
 OPERAND load_b(int outer, int step, int inner) {
   OPERAND operand;
-  @load_b@
+  @load_B@
   return operand;
 }
 
@@ -50,7 +50,10 @@ OPERAND load_b(int outer, int step, int inner) {
   OPERAND b[SHARE_OF(B_LINES, B_VECTORS)]; \
   FETCH_STEP(a, b, min(first_step + stage, last_step))
 
+#define BEGIN_STEP(step)
+
 #define RUN_STEP(a, b, step)                                           \
+  BEGIN_STEP(step)                                                     \
   FOR_SHARE(A_LINES, A_VECTORS, share_a(line, vector, a[slot]))        \
   FOR_SHARE(B_LINES, B_VECTORS, share_b(line, vector, b[slot]))        \
   barrier();                                                           \

@@ -19,15 +19,27 @@ int strip_bytes(const Tile& tile, const gpu::MatrixShape& matrix, int subgroups)
   return subgroups * tile.strip * matrix.m * (tile.across * matrix.n + 4) * 4;
 }
 
-Tile portable_tile(int rows, int columns, int depth, int down, int across, int prefetch) {
-  return {.rows = rows,
-          .columns = columns,
-          .depth = depth,
-          .threads = rows * columns / (down * across * 16),
-          .down = down,
-          .across = across,
-          .prefetch = prefetch,
-          .splits = true};
+/// A thread's addresses, counters and temporaries.
+constexpr int kOtherRegisters = 24;
+
+/// Those that hold the next steps' operands on their way to shared memory.
+int prefetch_registers(const Tile& tile, int lines) {
+  return tile.prefetch * lines * (tile.depth / tile.arithmetic->word_terms()) / tile.threads;
+}
+
+Tile portable_tile(const Arithmetic& arithmetic, int rows, int columns, int down, int across, int prefetch) {
+  Tile tile{.arithmetic = &arithmetic,
+            .rows = rows,
+            .columns = columns,
+            .depth = (arithmetic.words == Words::kByteBlocks ? 8 : 16) * arithmetic.word_terms(),
+            .threads = rows * columns / (down * across * 16),
+            .down = down,
+            .across = across,
+            .prefetch = prefetch,
+            .splits = true};
+  tile.registers = down * across * (16 + arithmetic.run_registers) + 4 * (down + across) +
+                   prefetch_registers(tile, rows + columns) + kOtherRegisters;
+  return tile;
 }
 
 /// Subgroups down, across and along the depth; each one's matrices down and across; and a step's depth in matrices.
@@ -35,26 +47,29 @@ struct Arrangement {
   int subgroups_down, subgroups_across, depth_lanes, down, across, depth;
 };
 
-constexpr std::array<Arrangement, 6> kStaged{{{2, 2, 1, 4, 4, 4},
-                                              {2, 2, 1, 4, 3, 4},
-                                              {2, 2, 1, 4, 2, 4},
-                                              {2, 2, 1, 2, 2, 4},
-                                              {1, 1, 8, 2, 2, 16},
-                                              {1, 1, 4, 2, 2, 8}}};
-constexpr std::array<Arrangement, 10> kDirect{{{1, 4, 1, 4, 3, 4},
-                                               {1, 4, 1, 6, 2, 4},
-                                               {1, 4, 1, 4, 2, 4},
-                                               {1, 8, 1, 4, 1, 8},
-                                               {2, 2, 1, 4, 2, 2},
-                                               {1, 4, 1, 2, 2, 8},
-                                               {1, 4, 1, 2, 2, 4},
-                                               {4, 1, 1, 2, 2, 4},
-                                               {4, 1, 1, 2, 2, 2},
-                                               {1, 4, 1, 2, 1, 8}}};
+/// For devices with fewer registers, where more subgroups share a tile.
+constexpr std::array<Arrangement, 5> kLeanTiles{
+    {{4, 2, 1, 2, 4, 2}, {4, 4, 1, 4, 2, 2}, {4, 4, 1, 2, 2, 2}, {4, 2, 1, 2, 2, 2}, {2, 2, 1, 2, 1, 2}}};
+constexpr std::array<Arrangement, 6> kStagedTiles{{{2, 2, 1, 4, 4, 4},
+                                                   {2, 2, 1, 4, 3, 4},
+                                                   {2, 2, 1, 4, 2, 4},
+                                                   {2, 2, 1, 2, 2, 4},
+                                                   {1, 1, 8, 2, 2, 16},
+                                                   {1, 1, 4, 2, 2, 8}}};
+constexpr std::array<Arrangement, 10> kDirectTiles{{{1, 4, 1, 4, 3, 4},
+                                                    {1, 4, 1, 6, 2, 4},
+                                                    {1, 4, 1, 4, 2, 4},
+                                                    {1, 8, 1, 4, 1, 8},
+                                                    {2, 2, 1, 4, 2, 2},
+                                                    {1, 4, 1, 2, 2, 8},
+                                                    {1, 4, 1, 2, 2, 4},
+                                                    {4, 1, 1, 2, 2, 4},
+                                                    {4, 1, 1, 2, 2, 2},
+                                                    {1, 4, 1, 2, 1, 8}}};
 
 Tile staged_tile(const Arrangement& of, const gpu::MatrixShape& matrix, int subgroup_size) {
   const int subgroups = of.subgroups_down * of.subgroups_across * of.depth_lanes;
-  Tile tile{.tier = gpu::Tier::kStaged,
+  Tile tile{.arithmetic = &kStaged,
             .rows = of.subgroups_down * of.down * matrix.m,
             .columns = of.subgroups_across * of.across * matrix.n,
             .depth = of.depth * matrix.k,
@@ -66,38 +81,47 @@ Tile staged_tile(const Arrangement& of, const gpu::MatrixShape& matrix, int subg
             .strip = of.down,
             .splits = of.down * of.across <= 4};
   while (tile.strip > 1 && strip_bytes(tile, matrix, subgroups) > operand_bytes(tile)) tile.strip /= 2;
+  const int in_matrices = of.down * of.across * matrix.m * matrix.n + (of.down * matrix.m + matrix.n) * matrix.k / 2;
+  tile.registers = in_matrices / subgroup_size + prefetch_registers(tile, tile.rows + tile.columns) + kOtherRegisters;
   return tile;
 }
 
 /// `of` counts teams of 32 threads, and matrices of 16 x 16.
 Tile direct_tile(const Arrangement& of) {
-  return {.tier = gpu::Tier::kDirect,
-          .rows = of.subgroups_down * of.down * 16,
-          .columns = of.subgroups_across * of.across * 16,
-          .depth = of.depth * 16,
-          .threads = of.subgroups_down * of.subgroups_across * 32,
-          .down = of.down,
-          .across = of.across,
-          .splits = of.down * of.across <= 8 && of.depth > 2};
+  Tile tile{.arithmetic = &kDirect,
+            .rows = of.subgroups_down * of.down * 16,
+            .columns = of.subgroups_across * of.across * 16,
+            .depth = of.depth * 16,
+            .threads = of.subgroups_down * of.subgroups_across * 32,
+            .down = of.down,
+            .across = of.across,
+            .splits = of.down * of.across <= 8 && of.depth > 2};
+  tile.registers = (8 * of.down + 4 * of.depth) * of.across + prefetch_registers(tile, tile.rows) + kOtherRegisters;
+  return tile;
 }
 
-Cost cost_of(const Tile& tile, bool split, const ProductSizes& sizes, const gpu::Tuning& tuning) {
+gpu::Cost cost_of(const Tile& tile, bool split, const ProductSizes& sizes, const gpu::Tuning& tuning) {
   const TileGrid grid = grid_of(tile, split, sizes.batches, sizes.rows, sizes.columns, sizes.depth, tuning);
   const int64_t parts = grid.parts.offset();
-  const double depth = tile.depth;
+  const double depth = tile.shader_depth();
   const double area = tile.rows * tile.columns;
   int shared_lines = tile.rows + (tile.is_direct() ? 0 : tile.columns);
-  // Without matrices, it is each thread's own reads that count.
-  if (tile.tier == gpu::Tier::kPortable) shared_lines = tile.threads * 4 * (tile.down + tile.across);
+  int fetched_lines = tile.is_direct() ? tile.columns : 0;
+  if (!tile.arithmetic->on_matrices()) {
+    // It is each thread's own reads that count.
+    shared_lines = tile.threads * 4 * (tile.down + tile.across);
+    fetched_lines = tile.rows + tile.columns;
+  }
   return {
-      .tier = tile.tier,
+      .tier = tile.arithmetic->tier,
       .workgroups = grid.tiles.offset() * parts,
       .steps = grid.steps_in_part.offset(),
       .threads = tile.threads,
+      .registers = tile.registers,
       .prefetches = tile.prefetch == 2,
       .multiply_adds = area * depth,
       .shared_elements = shared_lines * depth,
-      .direct_elements = tile.is_direct() ? tile.columns * depth : 0,
+      .direct_elements = fetched_lines * depth,
       .totals = area * tile.depth_lanes,
       .merged_totals =
           split ? static_cast<double>(std::max<int64_t>(parts, 1) * sizes.batches * sizes.rows * sizes.columns) : 0};
@@ -110,34 +134,42 @@ size_t cheapest_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes, 
 
 }  // namespace
 
-std::vector<Tile> portable_tiles(const gpu::Capabilities& device, int64_t element_bytes) {
-  std::vector<Tile> tiles{portable_tile(128, 128, 16, 2, 2, 1), portable_tile(128, 64, 16, 2, 2, 1),
-                          portable_tile(64, 64, 16, 2, 1, 1), portable_tile(64, 32, 16, 1, 1, 2)};
+std::vector<Tile> portable_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
+                                 const Arithmetic& arithmetic, int64_t element_bytes) {
+  std::vector<Tile> tiles{portable_tile(arithmetic, 128, 128, 2, 2, 1), portable_tile(arithmetic, 128, 64, 2, 2, 1),
+                          portable_tile(arithmetic, 64, 64, 2, 1, 1), portable_tile(arithmetic, 64, 32, 1, 1, 2)};
   std::erase_if(tiles, [&](const Tile& tile) {
-    const int64_t shared_bytes = int64_t{tile.rows + tile.columns + 8} * tile.depth * element_bytes;
+    // Codes come with a sum or a scale for each line.
+    const int64_t line_words = tile.shader_depth() + (arithmetic.word_terms() == 4 ? 1 : 0);
     const bool spills = element_bytes > 4 && tile.down * tile.across > 2;
-    return !device.allows_workgroup(tile.threads, shared_bytes) || spills;
+    return !device.allows_workgroup(tile.threads, (tile.rows + tile.columns + 8) * line_words * element_bytes) ||
+           spills;
   });
+  drop_greedy(tiles, tuning);
   return tiles;
 }
 
-std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, bool along_depth) {
+std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning, bool direct) {
   std::vector<Tile> tiles;
   if (!device.matrix) return tiles;
-  const bool direct = device.matrix_order != gpu::MatrixOrder::kUnknown && along_depth;
-  for (const Arrangement& arrangement : kDirect) {
+  for (const Arrangement& arrangement : kDirectTiles) {
     const Tile tile = direct_tile(arrangement);
     if (direct && device.allows_workgroup(tile.threads, tile.rows * (tile.depth + 8) * 2)) tiles.push_back(tile);
   }
-  for (const Arrangement& arrangement : kStaged) {
+  const auto add_staged = [&](const Arrangement& arrangement) {
     // Only the smallest problems, where subgroups share the depth, are quicker staged.
-    if (direct && arrangement.depth_lanes == 1) continue;
+    if (direct && arrangement.depth_lanes == 1) return;
     const Tile tile = staged_tile(arrangement, *device.matrix, device.subgroup_size);
-    const int subgroups = tile.threads / device.subgroup_size;
-    if (device.allows_workgroup(tile.threads,
-                                std::max(operand_bytes(tile), strip_bytes(tile, *device.matrix, subgroups))))
-      tiles.push_back(tile);
+    const int bytes =
+        std::max(operand_bytes(tile), strip_bytes(tile, *device.matrix, tile.threads / device.subgroup_size));
+    if (device.allows_workgroup(tile.threads, bytes)) tiles.push_back(tile);
+  };
+  if (tuning.registers < gpu::kMostRegisters) std::ranges::for_each(kLeanTiles, add_staged);
+  std::ranges::for_each(kStagedTiles, add_staged);
+  if (!direct) {
+    std::ranges::stable_sort(tiles, std::greater(), [](const Tile& tile) { return tile.rows * tile.columns; });
   }
+  drop_greedy(tiles, tuning);
   return tiles;
 }
 
@@ -182,7 +214,7 @@ TileGrid grid_of(const Tile& tile, bool split, const ir::Size& batches, const ir
   const ir::Size steps = ceil_div(depth, tile.depth);
   if (!split) return {row_tiles, column_tiles, tiles, steps, steps, 1};
   // A tile has several loads under way for each thread, so half the usual threads do, unless its steps are short.
-  const int per_unit = std::max(tuning.threads_per_unit / 2 / tile.threads, 1) * (tile.depth < 32 ? 2 : 1);
+  const int per_unit = std::max(tuning.threads_per_unit / 2 / tile.threads, 1) * (tile.shader_depth() < 32 ? 2 : 1);
   const ir::Size wanted_parts = max(ir::Size(per_unit * tuning.compute_units) / max(tiles, 1), 1);
   const ir::Size steps_in_part = max(ceil_div(steps, wanted_parts), kFewestStepsInPart);
   return {row_tiles, column_tiles, tiles, steps, steps_in_part, ceil_div(steps, steps_in_part)};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "gpu/adapter/capabilities.h"
@@ -10,11 +11,42 @@
 
 namespace ortvk::kernels {
 
-struct Tile {
+/// What a tile's operands are made of.
+enum class Words : uint8_t {
+  kPlain,       ///< One term each, of the product's own type.
+  kHalves,      ///< Two float16 terms.
+  kBytes,       ///< Four codes.
+  kByteBlocks,  ///< The same, with a scale for each step.
+};
+
+/// One way to multiply tiles, with a shader of its own.
+struct Arithmetic {
+  std::string_view name;
+  std::string_view file;
+  Words words = Words::kPlain;
+  bool is_checked = false;  ///< Whether it rests on matrices or dot products.
+  int run_registers = 0;    ///< For each 16 totals, to hold a step's own sums.
   gpu::Tier tier = gpu::Tier::kPortable;
+
+  [[nodiscard]] bool on_matrices() const { return tier != gpu::Tier::kPortable; }
+  [[nodiscard]] int word_terms() const { return words == Words::kPlain ? 1 : (words == Words::kHalves ? 2 : 4); }
+  [[nodiscard]] int vector_terms() const { return 4 * word_terms(); }
+};
+
+inline constexpr Arithmetic kPortable{"portable", "gemm_portable.comp"};
+inline constexpr Arithmetic kF16{"f16", "gemm_f16.comp", Words::kHalves};
+inline constexpr Arithmetic kF16Sums{"f16-sums", "gemm_f16_sums.comp", Words::kHalves, false, 8};
+inline constexpr Arithmetic kDot2{"dot2", "gemm_dot2.comp", Words::kHalves, true};
+inline constexpr Arithmetic kDot4{"dot4", "gemm_dot4.comp", Words::kBytes, true};
+inline constexpr Arithmetic kDot4Blocks{"dot4-blocks", "gemm_dot4_blocks.comp", Words::kByteBlocks, true, 16};
+inline constexpr Arithmetic kStaged{"staged", "gemm_staged.comp", Words::kHalves, true, 0, gpu::Tier::kStaged};
+inline constexpr Arithmetic kDirect{"direct", "gemm_direct.comp", Words::kHalves, true, 0, gpu::Tier::kDirect};
+
+struct Tile {
+  const Arithmetic* arithmetic = &kPortable;
   int rows = 0;
   int columns = 0;
-  int depth = 0;
+  int depth = 0;  ///< In terms.
   int threads = 0;
   int down = 0;  ///< What one subgroup holds in matrices, or one thread in blocks of 4 x 4.
   int across = 0;
@@ -22,8 +54,13 @@ struct Tile {
   int depth_lanes = 1;  ///< Subgroups that share the depth of a step.
   int strip = 1;        ///< Rows of matrices that pass through shared memory together on their way out.
   bool splits = false;  ///< Whether it is offered with split-K too.
+  int registers = 0;    ///< Of one thread, as an estimate.
 
-  [[nodiscard]] bool is_direct() const { return tier == gpu::Tier::kDirect; }
+  [[nodiscard]] bool is_direct() const { return arithmetic == &kDirect; }
+  /// The depth in what its shader counts: words without matrices, and otherwise terms.
+  [[nodiscard]] int shader_depth() const {
+    return arithmetic->on_matrices() ? depth : depth / arithmetic->word_terms();
+  }
 };
 
 struct ProductSizes {
@@ -36,13 +73,14 @@ struct ProductSizes {
 struct TileChoice {
   size_t tile = 0;
   bool split = false;
-  Cost cost;
+  gpu::Cost cost;
 };
 
 /// Those that fit the device, largest first. Never empty.
-std::vector<Tile> portable_tiles(const gpu::Capabilities& device, int64_t element_bytes);
-/// Empty if the device has no cooperative matrices. Direct tiles need both operands to lie `along_depth`.
-std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, bool along_depth);
+std::vector<Tile> portable_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
+                                 const Arithmetic& arithmetic, int64_t element_bytes = 4);
+/// Empty if the device has no cooperative matrices. With `direct`, only the smallest problems' tiles are staged.
+std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning, bool direct);
 
 /// For sizes that vary from run to run: one tile each for large, middling and small problems, so that a few runs meet
 /// all the pipelines. For a deep sum the middling one is the large one, split. `large` has the fixed sizes, and a

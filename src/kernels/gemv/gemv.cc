@@ -19,6 +19,10 @@ namespace {
 constexpr int kFewestThreads = 64;
 constexpr int kMostLanes = 128;
 constexpr int64_t kMostUnrolledSteps = 4;
+// Of gemv_rows.comp.
+constexpr int kOwnRows = 8;
+constexpr int kRegistersForColumn = 32;
+constexpr int kRegistersForRow = 48;
 
 class GemvKernel final : public Kernel {
  public:
@@ -35,21 +39,35 @@ class GemvKernel final : public Kernel {
     const int most_lanes = std::min(kMostLanes, target_.capabilities.max_invocations);
     const int lanes = std::min(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(chunks_))), most_lanes);
     const int64_t own_columns = std::max<int64_t>(sums_in_team(lanes) / std::ssize(weights_), 1);
-    list({cat("gemv/", lanes, "x", own_columns), [=, this] { return build(lanes, own_columns); }});
+    // Those after the first are for a device on which it spills.
+    for (int64_t columns = own_columns; columns >= 1; columns /= 2) {
+      single_.push_back({list({cat("gemv/", lanes, "x", columns), [=, this] { return build(lanes, columns, 1); }})});
+    }
+    if (!is_quantized() || !product.has_one_sum()) return;
+    for (const int64_t columns : {4, 2, 1}) {
+      if (columns * kRegistersForColumn + kRegistersForRow > target.tuning.registers && columns > 1) continue;
+      // Fewer lanes have less to add up at the end.
+      int fewer = std::min(lanes, 32);
+      while (fewer < lanes && columns_ / columns * fewer < target.tuning.busy_threads() / 2) fewer *= 2;
+      several_.push_back(
+          {list({cat("gemv.rows/", fewer, "x", columns), [=, this] { return build(fewer, columns, kOwnRows); }})});
+    }
   }
 
   [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
-    const bool has_few_rows = !product_.has_one_sum() || sizes.evaluate(rows()) <= target_.tuning.gemv_rows;
-    return has_few_rows ? Kernel::bids(sizes) : std::vector<Bid>();
+    const int64_t count = sizes.evaluate(rows());
+    if (!product_.has_one_sum() || count <= target_.tuning.gemv_rows) return single_;
+    const bool has_matrices = product_.half && target_.capabilities.matrix;
+    return count <= target_.tuning.streamed_rows && !has_matrices ? several_ : std::vector<Bid>();
   }
 
  private:
   [[nodiscard]] bool is_quantized() const { return is_integer(format_.type); }
   [[nodiscard]] Size rows() const { return ir::product(row_shape_); }
 
-  [[nodiscard]] Variant build(int lanes, int64_t own_columns) const {
+  [[nodiscard]] Variant build(int lanes, int64_t own_columns, int own_rows) const {
     const int threads = std::max(lanes, kFewestThreads);
-    ShaderBuilder shader(target_, "gemv.comp", threads);
+    ShaderBuilder shader(target_, own_rows == 1 ? "gemv.comp" : "gemv_rows.comp", threads);
     shader.use_subgroups();
     std::string codes;
     for (const Expr& weight : weights_) {
@@ -58,13 +76,14 @@ class GemvKernel final : public Kernel {
     shader.define("CODES", codes);
     shader.define("CODE_BITS", bits(format_.type));
     shader.define("SIGNED_CODES", is_signed_integer(format_.type));
-    shader.define("LATE_OFFSETS", has_narrow_scales());
+    shader.define("LATE_OFFSETS", own_rows == 1 && has_narrow_scales());
     shader.define("PITCH", format_.pitch / format_.width);
     shader.define("WEIGHTS", weights_.size());
     shader.define("WIDTH", format_.width);
     shader.define("CHUNKS", chunks_);
     shader.define("LANES", lanes);
     shader.define("STEP_UNROLLING", chunks_ <= kMostUnrolledSteps * lanes ? "UNROLLING" : "dont_unroll");
+    shader.define("OWN_ROWS", own_rows);
     shader.define("OWN_COLUMNS", own_columns);
     shader.define("HAS_STATISTIC", product_.statistic.defined());
     shader.define("ROWS", rows());
@@ -74,7 +93,7 @@ class GemvKernel final : public Kernel {
     write_store(shader);
     const int64_t tile = threads / lanes * own_columns;
     const Size flops = ir::product(node_.shape) * product_.extents[0] * (2 * weights_.size());
-    return {{shader.finish(rows() * ceil_div(Size(columns_), tile), flops)}};
+    return {{shader.finish(ceil_div(rows(), own_rows) * ceil_div(Size(columns_), tile), flops)}};
   }
 
   /// More sums share the work on the row, but leave fewer threads to keep loads under way.
@@ -139,6 +158,8 @@ class GemvKernel final : public Kernel {
   int64_t columns_;
   std::vector<Expr> weights_;
   int64_t chunks_;
+  std::vector<Bid> single_;  ///< That take a row at a time.
+  std::vector<Bid> several_;
 };
 
 }  // namespace

@@ -152,13 +152,13 @@ float turned_sine(float x, uint quarter_turns) {
     const uint first_bit = (floatBitsToUint(angle) >> 23) - 120u;
     const uint word = first_bit / 32u;
     const uint shift = first_bit % 32u;
-    const uint64_t window = packUint2x32(uvec2(kTwoOverPi[word + 1u], kTwoOverPi[word])) << shift |
-                            uint64_t(kTwoOverPi[word + 2u]) << shift >> 32;
-    const uint64_t beyond = packUint2x32(uvec2(kTwoOverPi[word + 3u], kTwoOverPi[word + 2u])) << shift >> 32;
-    const uint64_t significand = floatBitsToUint(angle) & 0x7FFFFFu | 0x800000u;
-    const uint64_t turns = significand * window + (significand * beyond >> 32);
-    const uint nearest = uint(turns + (1ul << 61) >> 62);
-    angle = float(int64_t(turns << 2)) * (1.57079632679 / 18446744073709551616.0);
+    const uint64_t window = shifted_left(WORDS_64(kTwoOverPi[word + 1u], kTwoOverPi[word]), shift) |
+                            shifted_right(WORDS_64(kTwoOverPi[word + 2u], 0u), 32u - shift);
+    const uint64_t beyond = shifted_right(shifted_left(WORDS_64(kTwoOverPi[word + 3u], kTwoOverPi[word + 2u]), shift), 32u);
+    const uint64_t significand = WORDS_64(floatBitsToUint(angle) & 0x7FFFFFu | 0x800000u, 0u);
+    const uint64_t turns = op_add(op_multiply(significand, window), shifted_right(op_multiply(significand, beyond), 32u));
+    const uint nearest = WORDS_OF(turns).y + (1u << 29) >> 30;
+    angle = FLOAT_OF_64(int64_t(shifted_left(turns, 2u))) * (1.57079632679 / 18446744073709551616.0);
     quarter_turns += x < 0.0 ? -nearest : nearest;
   }
   angle = x < 0.0 ? -angle : angle;

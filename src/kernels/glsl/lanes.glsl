@@ -8,8 +8,13 @@ const int kMax = 2;
 const int kMin = 3;
 
 TOTAL combine(int reduction, TOTAL a, TOTAL b) {
+#ifdef WIDE_TOTAL
+  if (reduction == kSum) return op_add(a, b);
+  if (reduction == kProduct) return op_multiply(a, b);
+#else
   if (reduction == kSum) return a + b;
   if (reduction == kProduct) return a * b;
+#endif
   return reduction == kMax ? op_max(a, b) : op_min(a, b);
 }
 

@@ -13,7 +13,7 @@ VIEWS(128, uvec4, 16)
 
 // A driver may compute an array's offsets in 32 bits.
 #if WIDE_OFFSETS
-#define ITEM(View, bytes, base, index) View(base + uint64_t(uint(index)) * bytes).items[0]
+#define ITEM(View, bytes, base, index) View(ADVANCED(base, index, bytes)).items[0]
 #else
 #define ITEM(View, bytes, base, index) View(base).items[uint(index)]
 #endif
@@ -56,17 +56,18 @@ vec2 unpack_halves(uint word) {
 #if CONVERTS_HALVES
   return unpackHalf2x16(word);
 #else
-  // The device's own conversion may flush subnormals to zero.
-  const uvec2 halves = uvec2(word, word >> 16);
-  const uvec2 subnormal = floatBitsToUint(vec2(halves & 0x3FFu) * (1.0 / 16777216.0)) | (halves & 0x8000u) << 16;
-  return mix(unpackHalf2x16(word), uintBitsToFloat(subnormal), equal(halves & 0x7C00u, uvec2(0u)));
+  // The device's own conversion may flush subnormals to zero. Their bits count units of 2^-24, and those of any other
+  // value, taken so, come to no more than it.
+  const uvec2 own = floatBitsToUint(unpackHalf2x16(word));
+  const uvec2 counted = floatBitsToUint(vec2(uvec2(word, word >> 16) & 0x7FFFu) * (1.0 / 16777216.0));
+  return uintBitsToFloat(max(own, counted | own & 0x80000000u));
 #endif
 }
 
 bool decode_bool(uvec4 raw, int lane) { return decode_uint8(raw, lane) != 0u; }
 int decode_int32(uvec4 raw, int lane) { return int(raw[lane]); }
 uint decode_uint32(uvec4 raw, int lane) { return raw[lane]; }
-uint64_t decode_uint64(uvec4 raw, int lane) { return packUint2x32(lane == 0 ? raw.xy : raw.zw); }
+uint64_t decode_uint64(uvec4 raw, int lane) { return WORDS_64(raw[2 * lane], raw[2 * lane + 1]); }
 int64_t decode_int64(uvec4 raw, int lane) { return int64_t(decode_uint64(raw, lane)); }
 float decode_float32(uvec4 raw, int lane) { return uintBitsToFloat(raw[lane]); }
 float decode_float16(uvec4 raw, int lane) { return unpack_halves(raw[lane / 2])[lane % 2]; }
@@ -75,8 +76,8 @@ float decode_bfloat16(uvec4 raw, int lane) { return uintBitsToFloat(decode_uint1
 uint encode_bool(bool x) { return uint(x); }
 uint encode_int32(int x) { return uint(x); }
 uint encode_uint32(uint x) { return x; }
-uvec2 encode_uint64(uint64_t x) { return unpackUint2x32(x); }
-uvec2 encode_int64(int64_t x) { return unpackUint2x32(uint64_t(x)); }
+uvec2 encode_uint64(uint64_t x) { return WORDS_OF(x); }
+uvec2 encode_int64(int64_t x) { return WORDS_OF(x); }
 uint encode_float32(float x) { return floatBitsToUint(x); }
 
 #if USES_FLOAT64

@@ -34,6 +34,8 @@ spirv_execution_mode(capabilities = [4467], 4462, 16);
 
 layout(local_size_x = THREADS) in;
 
+#include "int64.glsl"
+
 struct Parameters {
   uint64_t addresses[BUFFER_COUNT];
 #if WIDE_COUNT
@@ -83,7 +85,7 @@ int thread_index() {
 bool enter() {
   UNROLL(i, BUFFER_COUNT) {
     const uint64_t address = parameters.addresses[i];
-    buffers[i] = (uint(address) & 1u) == 0u ? address : TableEntry(address & ~1ul).address;
+    buffers[i] = (uint(address) & 1u) == 0u ? address : TableEntry(address & WORDS_64(~1u, ~0u)).address;
   }
   return group_index() < GROUPS;
 }

@@ -213,6 +213,7 @@ class ReduceKernel final : public Kernel {
     shader.set_workspace(split ? Storage{type_, {parts, elements}} : workspace_);
     shader.note_type(type_);
     shader.define("TOTAL", glsl_type(type_));
+    if (is_integer(type_) && bits(type_) == 64) shader.define("WIDE_TOTAL", 1);
     shader.define("REDUCTION", static_cast<int>(reduce_.reduction));
     shader.define("IDENTITY",
                   glsl_constant(type_, cast(identity_of(reduce_.reduction, reduce_.term.type()), type_)->constant));

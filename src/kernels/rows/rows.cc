@@ -45,7 +45,7 @@ class RowsKernel final : public Kernel {
   }
 
   [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
-    return only(name_of(lanes_for(sizes.evaluate(chunks_))));
+    return all_from(name_of(lanes_for(sizes.evaluate(chunks_))));
   }
 
  private:

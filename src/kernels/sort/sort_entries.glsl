@@ -21,13 +21,13 @@ void store_rank(int row, int rank, int number) {
 
 // No two candidates are equal in this order. An entry whose number is no candidate's is padding.
 bool precedes(int row, Entry a, Entry b) {
-  if (a.key != b.key) return a.key < b.key;
+  if (a.key != b.key) return op_less(a.key, b.key);
 #if HAS_MORE_WORDS
   if (max(a.number, b.number) < CANDIDATES) {
     for (int word = 1; word < WORDS; ++word) {
       const KEY of_a = key_of(row, a.number, word);
       const KEY of_b = key_of(row, b.number, word);
-      if (of_a != of_b) return of_a < of_b;
+      if (of_a != of_b) return op_less(of_a, of_b);
     }
   }
 #endif
@@ -36,8 +36,8 @@ bool precedes(int row, Entry a, Entry b) {
 
 #if MERGES
 uint64_t runs_of(int side, int row) {
-  const uint64_t row_bytes = uint64_t(BLOCKS * PITCH) * uint64_t(ENTRY_BYTES);
-  return WORKSPACE + (uint64_t(side) * uint64_t(ROWS) + uint64_t(row)) * row_bytes;
+  const uint64_t row_bytes = ADVANCED(uint64_t(0), BLOCKS * PITCH, ENTRY_BYTES);
+  return op_add(WORKSPACE, op_multiply(WIDENED(uint64_t, uint(side) * uint(ROWS) + uint(row)), row_bytes));
 }
 
 Entry load_entry(uint64_t runs, int slot) {
@@ -46,7 +46,7 @@ Entry load_entry(uint64_t runs, int slot) {
   return Entry(raw.x, int(raw.y));
 #else
   const uvec4 raw = load_128(runs, slot);
-  return Entry(packUint2x32(raw.xy), int(raw.z));
+  return Entry(WORDS_64(raw.x, raw.y), int(raw.z));
 #endif
 }
 
@@ -54,7 +54,7 @@ void store_entry(uint64_t runs, int slot, Entry entry) {
 #if ENTRY_BYTES == 8
   store_64(runs, slot, uvec4(entry.key, entry.number, 0, 0));
 #else
-  store_128(runs, slot, uvec4(unpackUint2x32(entry.key), entry.number, 0));
+  store_128(runs, slot, uvec4(WORDS_OF(entry.key), entry.number, 0));
 #endif
 }
 #endif

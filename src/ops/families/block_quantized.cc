@@ -37,7 +37,8 @@ void expect_count(const Value& x, const Shape& shape, const char* what) {
 }
 
 Lowering MatMulNBits(Attributes& attributes) {
-  attributes.ignore("accuracy_level");  // It only allows less exact arithmetic.
+  constexpr int64_t kInt8Accuracy = 4;
+  const bool allows_bytes = attributes.get("accuracy_level", 0) == kInt8Accuracy;
   if (attributes.flag("weight_prepacked")) decline("weights that are packed for another provider are not supported");
   const auto depth = attributes.required<int64_t>("K");
   const auto columns = attributes.required<int64_t>("N");
@@ -76,10 +77,12 @@ Lowering MatMulNBits(Attributes& attributes) {
       return dequantized(code, zero, reshape(call.input(2), of_blocks).at(at));
     };
     const size_t last = x.rank() - 1;
-    return product(
+    const Value y = product(
         like(x, with(x.shape(), last, columns)), {depth},
         [&](const Index& i, const Index& k) { return x.at(with(i, last, k[0])); }, weight,
         [&](const Index& i, const Expr& sum) { return bias ? sum + bias->at({i.back()}) : sum; });
+    if (allows_bytes) std::get<ir::Product>(y.graph()[y.id()].op).block = block;
+    return y;
   };
 }
 

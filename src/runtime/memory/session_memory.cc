@@ -42,8 +42,8 @@ int64_t SessionMemory::reserve(int64_t bytes) {
   return *limit_ - held;
 }
 
-std::shared_ptr<gpu::Buffer> SessionMemory::allocate(int64_t bytes) {
-  if (!limit_) return device_->allocate(bytes);
+std::shared_ptr<gpu::Buffer> SessionMemory::allocate(int64_t bytes, gpu::Placement placement) {
+  if (!limit_) return device_->allocate(bytes, placement);
   const auto charge = std::make_shared<Charge>();
   if (reserve(bytes) < bytes) {
     device_->queue().wait(device_->queue().latest(), false);
@@ -56,7 +56,7 @@ std::shared_ptr<gpu::Buffer> SessionMemory::allocate(int64_t bytes) {
   }
   charge->held = held_;
   charge->bytes = bytes;
-  charge->buffer = device_->allocate(bytes);
+  charge->buffer = device_->allocate(bytes, placement);
   return {charge, charge->buffer.get()};
 }
 

@@ -32,7 +32,7 @@ class SessionMemory {
 
   /// The buffer counts against the limit until it is destroyed. Throws `gpu::OutOfMemory` if it does not fit even
   /// after queued work has finished and idle scratch memory is gone.
-  std::shared_ptr<gpu::Buffer> allocate(int64_t bytes);
+  std::shared_ptr<gpu::Buffer> allocate(int64_t bytes, gpu::Placement placement = gpu::Placement::kDevice);
 
   /// Returns idle scratch memory and the device's spare blocks to the driver.
   void shrink();

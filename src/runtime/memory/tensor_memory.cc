@@ -84,7 +84,7 @@ void* TensorMemory::allocate(int64_t size) {
   const std::shared_ptr<SessionMemory> session = RunScope::memory();
   const bool for_session = session != nullptr && session->device()->adapter().id == device_id_;
   auto device = for_session ? session->device() : gpu::Device::open(device_id_);
-  auto buffer = for_session ? session->allocate(size) : device->allocate(size);
+  auto buffer = for_session ? session->allocate(size, gpu::Placement::kBoundary) : device->allocate(size);
   const std::scoped_lock lock(mutex_);
   const uintptr_t address = free_address(size);
   allocations_.emplace(address, Allocation{std::move(device), std::move(buffer), {}});

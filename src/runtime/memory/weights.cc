@@ -102,21 +102,8 @@ std::vector<std::shared_ptr<gpu::Buffer>> Weights::compute(ir::Graph graph) {
   quiet.options.debug.drop_barrier.reset();
   quiet.options.debug.shorten.reset();
   quiet.options.keep_scratch = false;
-  const auto sources = std::make_shared<const WeightBuffers>(buffers_of(graph));
-  const auto schedule = std::make_shared<Schedule>(std::move(graph), quiet);
-  ir::Evaluator sizes;
-  Plan plan = make_plan(*schedule, 0, *sources, sizes, {}, *quiet.device, quiet.options);
-
-  std::vector<std::shared_ptr<gpu::Buffer>> results;
-  std::vector<gpu::Slice> slices;
-  for (const auto& output : schedule->graph().outputs) {
-    const int64_t elements = count_elements(schedule->graph(), output.value, sizes);
-    results.push_back(quiet.memory->allocate(byte_size(schedule->graph()[output.value].type, elements)));
-    slices.push_back(whole(results.back()));
-  }
-  std::make_shared<Replayer>(std::move(plan), schedule, sources)->replay(quiet, slices, sizes, {});
-  RunScope::settle();
-  return results;
+  WeightBuffers sources = buffers_of(graph);
+  return compute_once(quiet, std::make_shared<Schedule>(std::move(graph), quiet), std::move(sources));
 }
 
 WeightBuffers Weights::fold(ir::Graph& graph) {

@@ -61,7 +61,7 @@ class Planner {
              .scalars = dispatch.scalars(sizes_, pass),
              .late = late_.contains(launch.value),
              .flops = flops,
-             .candidates = launch.candidates},
+             .details = launch.details},
             workspace);
       }
     }
@@ -174,15 +174,15 @@ class Planner {
 };
 
 /// Gives the steps that are too long for one submission a pipeline which can run part of their grid.
-void slice_long_steps(Plan& plan, Schedule& schedule, gpu::Device& device) {
-  const gpu::Traits& traits = device.traits();
+void slice_long_steps(const Context& context, Plan& plan, Schedule& schedule) {
+  const gpu::Device& device = *context.device;
   std::set<const kernels::Dispatch*> dispatches;
   for (Step& step : plan.steps) {
-    step.sliced = step.cost() > traits.tuning.flops_per_submission && step.groups > traits.tuning.compute_units;
+    step.sliced = step.cost() > device.flops_per_submission() && step.groups > device.traits().tuning.compute_units;
     if (step.sliced) dispatches.insert(step.dispatch);
   }
   if (dispatches.empty()) return;
-  schedule.build_sliced(dispatches, device);
+  schedule.build_sliced(context, dispatches);
   for (Step& step : plan.steps) {
     if (step.sliced) step.pipeline = schedule.sliced(*step.dispatch);
   }
@@ -190,15 +190,21 @@ void slice_long_steps(Plan& plan, Schedule& schedule, gpu::Device& device) {
 
 }  // namespace
 
-Plan make_plan(Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
-               std::span<const kernels::Aliasing> ways, gpu::Device& device, const Options& options) {
+Plan make_plan(const Context& context, Schedule& schedule, size_t input_count, const WeightBuffers& weights,
+               ir::Evaluator& sizes, std::span<const kernels::Aliasing> ways) {
+  const Options& options = context.options;
   Planner planner(schedule, input_count, weights, sizes, ways);
-  for (const Launch& launch : schedule.launches(sizes, ways, device)) planner.add(launch);
+  for (const Launch& launch : schedule.launches(context, sizes, ways)) planner.add(launch);
   Plan plan = planner.finish(options, schedule.capabilities().max_allocation);
-  slice_long_steps(plan, schedule, device);
+  slice_long_steps(context, plan, schedule);
 
   int barriers = 0;
   for (Step& step : plan.steps) {
+    if (step.details) {
+      step.details->value = step.value;
+      step.details->pipeline = handle_of(*step.pipeline);
+      step.details->spills = spills_of(*step.pipeline);
+    }
     step.barrier |= options.debug.barrier_everywhere;
     if (step.barrier && barriers++ == options.debug.drop_barrier) step.barrier = false;
   }

@@ -33,8 +33,8 @@ struct Step {
   bool late = false;     ///< Whether each replay works out the scalars anew.
   bool sliced = false;   ///< Whether it takes several submissions.
   double flops = 0;
-  double bytes = 0;                     ///< That it must move at least.
-  std::vector<std::string> candidates;  ///< As in `Launch`.
+  double bytes = 0;  ///< That it must move at least.
+  std::optional<Details> details;
 
   /// In operations, of which some ten take as long as moving a byte.
   [[nodiscard]] double cost() const { return flops + 10 * bytes; }
@@ -54,8 +54,8 @@ using WeightBuffers = std::map<ir::ValueId, std::shared_ptr<gpu::Buffer>>;
 
 /// `ways` has one for each of the schedule's aliases, or none if all lie apart. An output that is not apart lies at
 /// its input's place in the boundary, and its own place is that of its journal.
-Plan make_plan(Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
-               std::span<const kernels::Aliasing> ways, gpu::Device& device, const Options& options);
+Plan make_plan(const Context& context, Schedule& schedule, size_t input_count, const WeightBuffers& weights,
+               ir::Evaluator& sizes, std::span<const kernels::Aliasing> ways);
 
 /// Fails if two steps with no barrier between them touch the same bytes and one writes. It knows only the steps'
 /// regions, and nothing of how they were scheduled or placed.

@@ -1,6 +1,8 @@
 #include "runtime/planning/schedule.h"
 
 #include <algorithm>
+#include <exception>
+#include <future>
 #include <utility>
 
 #include "ir/error.h"
@@ -29,6 +31,48 @@ void mark_work(const ir::Graph& graph, const ir::Node& node, std::vector<bool>& 
   for (const ir::ValueId operand : node.operands()) mark_shape(graph[operand].shape, symbols);
 }
 
+void build_pipelines(const Context& context, std::span<ReadyVariant* const> unbuilt) {
+  std::vector<kernels::Dispatch*> dispatches;
+  for (ReadyVariant* ready : unbuilt) {
+    for (kernels::Dispatch& dispatch : ready->variant.dispatches) dispatches.push_back(&dispatch);
+  }
+  kernels::share_shaders(dispatches);
+  std::vector<gpu::ShaderSource> sources;
+  sources.reserve(dispatches.size());
+  // Texts are large and seldom needed twice, so they are not kept.
+  for (kernels::Dispatch* dispatch : dispatches)
+    sources.push_back(source_of(*dispatch, std::exchange(dispatch->text, {})));
+  const auto pipelines = context.device->pipelines(sources, context.options.cache_dir);
+  auto next = pipelines.begin();
+  for (ReadyVariant* ready : unbuilt) {
+    const auto first = std::exchange(next, next + static_cast<std::ptrdiff_t>(ready->variant.dispatches.size()));
+    ready->pipelines.assign(first, next);
+    for (const auto& pipeline : ready->pipelines) ready->spills = std::max(ready->spills, spills_of(*pipeline));
+  }
+}
+
+/// Builds the pipelines while other threads check the families. Returns whether all are fit to use.
+bool build_and_check(const Context& context, std::span<ReadyVariant* const> unbuilt,
+                     const std::set<std::string>& unchecked) {
+  std::map<std::string, std::future<Trust::Outcome>> checks;
+  for (const std::string& family : unchecked) checks[family] = std::async(Trust::check, std::cref(context), family);
+  std::exception_ptr error;
+  try {
+    if (!unbuilt.empty()) build_pipelines(context, unbuilt);
+  } catch (const Error&) {
+    error = std::current_exception();
+  }
+  bool are_right = true;
+  for (auto& [family, check] : checks) {
+    const Trust::Outcome outcome = check.get();
+    context.trust->conclude(context, family, outcome);
+    are_right &= outcome.problem.empty();
+  }
+  // What did not build may belong to a family that is now off.
+  if (error && are_right) std::rethrow_exception(error);
+  return are_right && std::ranges::all_of(unbuilt, [](const ReadyVariant* ready) { return ready->spills == 0; });
+}
+
 }  // namespace
 
 int64_t count_elements(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& sizes) {
@@ -55,8 +99,6 @@ int64_t count_bytes(const ir::Graph& graph, ir::ValueId value, ir::Evaluator& si
 Schedule::Schedule(ir::Graph graph, const Context& context, size_t symbol_count)
     : graph_(std::move(graph)),
       traits_(context.traits),
-      debug_(context.options.debug),
-      cache_dir_(context.options.cache_dir),
       order_(passes::order_with_aliases_last(graph_)),
       aliases_(passes::find_aliases(graph_, order_)),
       key_(graph_, order_, symbol_count) {
@@ -65,51 +107,66 @@ Schedule::Schedule(ir::Graph graph, const Context& context, size_t symbol_count)
   }
 }
 
-std::vector<Launch> Schedule::launches(ir::Evaluator& sizes, std::span<const kernels::Aliasing> ways,
-                                       gpu::Device& device) {
-  std::map<ir::ValueId, kernels::Aliasing> given;
-  for (size_t i = 0; i < ways.size(); ++i) given[aliases_[i].value] = ways[i];
-  std::vector<Launch> launches;
-  std::vector<ReadyVariant*> unbuilt;
-  std::vector<kernels::Dispatch*> dispatches;
-  for (Entry& entry : entries_) {
-    if (count_bytes(graph_, entry.value, sizes, capabilities()) == 0) continue;
-    if (!entry.selector) {
-      entry.selector = std::make_unique<kernels::Selector>(
-          kernels::Target{graph_, entry.value, capabilities(), traits_.tuning, key_.late.contains(entry.value)});
-    }
-    const bool may_alias = graph_[entry.value].is<ir::Append>();
-    const kernels::Candidate& candidate =
-        entry.selector->select(sizes, may_alias ? kernels::candidate_name(given[entry.value]) : debug_.candidate);
-    ReadyVariant& ready = entry.variants[&candidate];
-    if (ready.pipelines.empty()) {
-      ready.variant = candidate.build();
-      for (kernels::Dispatch& dispatch : ready.variant.dispatches) {
-        dispatch.label = candidate.name + (dispatch.stage.empty() ? "" : " ") + dispatch.stage;
-        dispatches.push_back(&dispatch);
-      }
-      unbuilt.push_back(&ready);
-    }
-    launches.push_back({entry.value, &ready});
-    if (debug_.list_candidates && !may_alias) launches.back().candidates = entry.selector->names(sizes);
+kernels::Selection Schedule::select(const Context& context, Entry& entry, ir::Evaluator& sizes,
+                                    std::string_view forced) {
+  kernels::Selector& selector = *entry.selector;
+  if (const auto found = forced.empty() ? std::nullopt : selector.find(sizes, forced)) return {found->candidate};
+  const kernels::Findings findings{
+      .is_wrong = [&](const std::string& family) { return context.trust->verdict(context, family) == false; },
+      .spills =
+          [&](const kernels::Candidate& candidate) {
+            const auto built = entry.variants.find(&candidate);
+            return built == entry.variants.end() ? 0 : built->second.spills;
+          }};
+  if (const gpu::Choices& choices = *context.choices; !choices.empty()) {
+    const auto choice = choices.find(selector.problem(sizes));
+    const auto found = choice == choices.end() ? std::nullopt : selector.find(sizes, choice->second);
+    if (found && std::ranges::none_of(found->needs, findings.is_wrong)) return *found;
   }
-  if (dispatches.empty()) return launches;
-  kernels::share_shaders(dispatches);
-  std::vector<gpu::ShaderSource> sources;
-  sources.reserve(dispatches.size());
-  // Texts are large and seldom needed twice, so they are not kept.
-  for (kernels::Dispatch* dispatch : dispatches)
-    sources.push_back(source_of(*dispatch, std::exchange(dispatch->text, {})));
-  const auto pipelines = device.pipelines(sources, cache_dir_);
-  auto next = pipelines.begin();
-  for (ReadyVariant* ready : unbuilt) {
-    const auto first = std::exchange(next, next + static_cast<std::ptrdiff_t>(ready->variant.dispatches.size()));
-    ready->pipelines.assign(first, next);
-  }
-  return launches;
+  return selector.select(sizes, findings);
 }
 
-void Schedule::build_sliced(const std::set<const kernels::Dispatch*>& dispatches, gpu::Device& device) {
+std::vector<Launch> Schedule::launches(const Context& context, ir::Evaluator& sizes,
+                                       std::span<const kernels::Aliasing> ways) {
+  const DebugOptions& debug = context.options.debug;
+  std::map<ir::ValueId, kernels::Aliasing> given;
+  for (size_t i = 0; i < ways.size(); ++i) given[aliases_[i].value] = ways[i];
+  while (true) {
+    std::vector<Launch> launches;
+    std::vector<ReadyVariant*> unbuilt;
+    std::set<std::string> unchecked;
+    for (Entry& entry : entries_) {
+      if (count_bytes(graph_, entry.value, sizes, capabilities()) == 0) continue;
+      if (!entry.selector) {
+        entry.selector = std::make_unique<kernels::Selector>(
+            kernels::Target{graph_, entry.value, capabilities(), traits_.tuning, key_.late.contains(entry.value)});
+      }
+      const bool may_alias = graph_[entry.value].is<ir::Append>();
+      const auto [candidate, needs] =
+          select(context, entry, sizes, may_alias ? kernels::candidate_name(given[entry.value]) : debug.candidate);
+      for (const std::string& family : needs) {
+        if (!context.trust->verdict(context, family).has_value()) unchecked.insert(family);
+      }
+      ReadyVariant& ready = entry.variants[candidate];
+      if (ready.pipelines.empty()) {
+        ready.variant = candidate->build();
+        for (kernels::Dispatch& dispatch : ready.variant.dispatches) {
+          dispatch.label = candidate->name + (dispatch.stage.empty() ? "" : " ") + dispatch.stage;
+        }
+        unbuilt.push_back(&ready);
+      }
+      launches.push_back({entry.value, &ready});
+      if (!debug.list_candidates) continue;
+      kernels::Selector& selector = *entry.selector;
+      launches.back().details =
+          may_alias ? Details{}
+                    : Details{selector.names(sizes), selector.problem(sizes), selector.cost_of(*candidate, sizes)};
+    }
+    if (build_and_check(context, unbuilt, unchecked)) return launches;
+  }
+}
+
+void Schedule::build_sliced(const Context& context, const std::set<const kernels::Dispatch*>& dispatches) {
   std::vector<const kernels::Dispatch*> missing;
   std::vector<gpu::ShaderSource> sources;
   for (const Entry& entry : entries_) {
@@ -122,7 +179,7 @@ void Schedule::build_sliced(const std::set<const kernels::Dispatch*>& dispatches
       }
     }
   }
-  const auto pipelines = device.pipelines(sources, cache_dir_);
+  const auto pipelines = context.device->pipelines(sources, context.options.cache_dir);
   for (size_t i = 0; i < missing.size(); ++i) sliced_[missing[i]] = pipelines[i];
 }
 

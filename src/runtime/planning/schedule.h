@@ -29,13 +29,14 @@ struct PlanKey {
 struct ReadyVariant {
   kernels::Variant variant;
   std::vector<std::shared_ptr<const gpu::Pipeline>> pipelines;
+  int64_t spills = 0;  ///< Of the worst.
 };
 
 /// A node that has work to do for some sizes.
 struct Launch {
   ir::ValueId value = 0;
   const ReadyVariant* ready = nullptr;
-  std::vector<std::string> candidates;  ///< All that could have run, if `debug` asks for them.
+  std::optional<Details> details;
 };
 
 /// Not thread-safe.
@@ -53,11 +54,12 @@ class Schedule {
   [[nodiscard]] const PlanKey& key() const { return key_; }
 
   /// Selects a candidate for each node that is not empty, and builds the missing pipelines, all at once.
+  /// One that turns out to spill or to be wrong is passed over for the next.
   /// `ways` has one for each alias, or none if all lie apart.
-  std::vector<Launch> launches(ir::Evaluator& sizes, std::span<const kernels::Aliasing> ways, gpu::Device& device);
+  std::vector<Launch> launches(const Context& context, ir::Evaluator& sizes, std::span<const kernels::Aliasing> ways);
 
   /// Builds the missing pipelines that run these dispatches, of earlier launches, a slice at a time.
-  void build_sliced(const std::set<const kernels::Dispatch*>& dispatches, gpu::Device& device);
+  void build_sliced(const Context& context, const std::set<const kernels::Dispatch*>& dispatches);
   [[nodiscard]] const std::shared_ptr<const gpu::Pipeline>& sliced(const kernels::Dispatch& dispatch) const {
     return sliced_.at(&dispatch);
   }
@@ -69,10 +71,11 @@ class Schedule {
     std::map<const kernels::Candidate*, ReadyVariant> variants;
   };
 
+  [[nodiscard]] static kernels::Selection select(const Context& context, Entry& entry, ir::Evaluator& sizes,
+                                                 std::string_view forced);
+
   ir::Graph graph_;
   gpu::Traits traits_;
-  DebugOptions debug_;
-  std::filesystem::path cache_dir_;
   std::vector<ir::ValueId> order_;
   std::vector<passes::Alias> aliases_;
   PlanKey key_;

@@ -63,7 +63,7 @@ std::vector<gpu::Slice> Boundary::place(const Plan& plan, Mirrors& mirrors) {
     if (is_aligned_on_device(outputs_[i])) {
       slice = outputs_[i].device;
     } else {
-      slice = whole(context_.memory->allocate(bytes));
+      slice = whole(context_.memory->allocate(bytes, gpu::Placement::kBoundary));
       detours_.emplace_back(&outputs_[i], slice);
     }
   }
@@ -114,7 +114,7 @@ gpu::Slice Frame::on_device(ops::Slot slot, std::span<const gpu::Slice> outputs)
   if (bytes == 0) return {};
   const auto is_overwritten = [&](const gpu::Slice& output) { return overlap(own.device, output); };
   if (is_aligned_on_device(own) && std::none_of(outputs.begin(), outputs.end(), is_overwritten)) return own.device;
-  const gpu::Slice copy = whole(context_.memory->allocate(bytes));
+  const gpu::Slice copy = whole(context_.memory->allocate(bytes, gpu::Placement::kBoundary));
   if (own.device.buffer) {
     context_.device->queue().copy(copy, own.device);
   } else {

@@ -25,7 +25,7 @@ bool spills(const Step& step) {
 
 /// Appends one command, or for a sliced step as many as fit in one submission each, yet still fill the device.
 void add_commands(std::vector<gpu::Command>& commands, const Step& step, std::vector<uint32_t> words,
-                  const gpu::Traits& traits) {
+                  const gpu::Traits& traits, double flops_per_submission) {
   const auto narrow = [](int64_t count) { return static_cast<uint32_t>(count); };
   if (!step.sliced) {
     const int64_t rows =
@@ -35,7 +35,7 @@ void add_commands(std::vector<gpu::Command>& commands, const Step& step, std::ve
     return;
   }
   const double cost_of_group = step.cost() / static_cast<double>(step.groups);
-  const auto fitting = static_cast<int64_t>(traits.tuning.flops_per_submission / cost_of_group);
+  const auto fitting = static_cast<int64_t>(flops_per_submission / cost_of_group);
   const int64_t most =
       std::min<int64_t>(std::max<int64_t>(fitting, traits.tuning.compute_units), traits.capabilities.max_groups);
   words.emplace_back();
@@ -88,6 +88,7 @@ struct Replayer::Flight {
 
 void Replayer::record(const Context& context, Instance& instance, const Scratch& scratch, bool timestamps) const {
   instance.recording.reset();
+  instance.flops_per_submission = context.device->flops_per_submission();
   instance.late.clear();
   instance.step_of_command.clear();
   size_t spill = kFirstAddress + plan_.reads_input.size() + plan_.output_count;
@@ -117,7 +118,7 @@ void Replayer::record(const Context& context, Instance& instance, const Scratch&
       if (step.late) instance.late.emplace_back(&step, spill + step.regions.size());
       spill += parameter_words(step);
     }
-    add_commands(commands, step, std::move(words), context.traits);
+    add_commands(commands, step, std::move(words), context.traits, instance.flops_per_submission);
     if (timestamps) instance.step_of_command.resize(commands.size(), static_cast<size_t>(&step - plan_.steps.data()));
   }
   instance.recording = context.device->record(commands, timestamps);
@@ -154,7 +155,8 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
     }
   }
   flight->scratch = context.memory->scratch()->take(*context.memory, plan_.scratch_bytes, instance.scratch_id);
-  if (!instance.recording || instance.scratch_id != flight->scratch.id) {
+  if (!instance.recording || instance.scratch_id != flight->scratch.id ||
+      instance.flops_per_submission != context.device->flops_per_submission()) {
     record(context, instance, flight->scratch, profile != nullptr);
   }
 
@@ -201,7 +203,7 @@ std::vector<DispatchRecord> Replayer::describe(const Instance& instance) const {
   std::vector<DispatchRecord> records;
   for (const Step& step : plan_.steps) {
     DispatchRecord record{step.dispatch->label,     {},         {},         step.barrier,
-                          times.at(records.size()), step.flops, step.bytes, step.candidates};
+                          times.at(records.size()), step.flops, step.bytes, step.details};
     for (const int origin : graph[step.value].origins) {
       record.nodes.push_back(graph.origins[static_cast<size_t>(origin)].name);
       record.ops.push_back(graph.origins[static_cast<size_t>(origin)].op);
@@ -209,6 +211,25 @@ std::vector<DispatchRecord> Replayer::describe(const Instance& instance) const {
     records.push_back(std::move(record));
   }
   return records;
+}
+
+std::vector<std::shared_ptr<gpu::Buffer>> compute_once(const Context& context,
+                                                       const std::shared_ptr<Schedule>& schedule,
+                                                       WeightBuffers weights) {
+  const auto sources = std::make_shared<const WeightBuffers>(std::move(weights));
+  ir::Evaluator sizes;
+  Plan plan = make_plan(context, *schedule, 0, *sources, sizes, {});
+
+  std::vector<std::shared_ptr<gpu::Buffer>> results;
+  std::vector<gpu::Slice> slices;
+  for (const auto& output : schedule->graph().outputs) {
+    const int64_t elements = count_elements(schedule->graph(), output.value, sizes);
+    results.push_back(context.memory->allocate(byte_size(schedule->graph()[output.value].type, elements)));
+    slices.push_back(whole(results.back()));
+  }
+  std::make_shared<Replayer>(std::move(plan), schedule, sources)->replay(context, slices, sizes, {});
+  RunScope::settle();
+  return results;
 }
 
 }  // namespace ortvk::runtime

@@ -34,6 +34,7 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
     std::shared_ptr<gpu::Buffer> table;
     std::shared_ptr<gpu::Recording> recording;
     uint64_t scratch_id = 0;
+    double flops_per_submission = 0;
     std::vector<std::pair<const Step*, size_t>> late;  ///< With the table's word at which each one's scalars start.
     std::vector<size_t> step_of_command;               ///< Only with timestamps.
     int64_t last_run = 0;
@@ -51,5 +52,10 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
   std::vector<Instance> idle_;
   int64_t runs_ = 0;
 };
+
+/// Runs a graph that has no inputs and no symbols, and waits for its outputs.
+std::vector<std::shared_ptr<gpu::Buffer>> compute_once(const Context& context,
+                                                       const std::shared_ptr<Schedule>& schedule,
+                                                       WeightBuffers weights);
 
 }  // namespace ortvk::runtime

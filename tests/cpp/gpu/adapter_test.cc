@@ -54,7 +54,7 @@ TEST(Adapters, OneDeviceUnderSeveralDriversAppearsOnce) {
 
 TEST(Adapters, UsableDriverBeatsPreferredOne) {
   Snapshot old = radeon(Driver::kRadv, true);
-  old.int64 = false;
+  old.storage16 = false;
   EXPECT_THAT(usable_names({old, renamed(radeon(Driver::kAmdProprietary, true), "own")}), ElementsAre("own"));
 }
 
@@ -67,13 +67,13 @@ TEST(Adapters, DevicesWithoutDistinctUuidsAreAllKept) {
 
 TEST(Adapters, UnusableDeviceIsListedLastWithItsReason) {
   Snapshot weak = h100();
-  weak.storage8 = weak.int64 = false;
+  weak.storage8 = weak.storage16 = false;
   const AdapterList list = list_adapters(std::vector{weak, apple()}, false);
   ASSERT_EQ(list.adapters.size(), 2U);
   EXPECT_EQ(list.adapters[0].id, 0);
   EXPECT_EQ(list.adapters[0].snapshot_index, 1U);
   EXPECT_EQ(list.adapters[1].id, std::nullopt);
-  EXPECT_EQ(list.adapters[1].unusable_reason, "lacks 8-bit storage, 64-bit integers");
+  EXPECT_EQ(list.adapters[1].unusable_reason, "lacks 8-bit storage, 16-bit storage");
   EXPECT_EQ(list.problem, "");
 }
 

@@ -62,6 +62,7 @@ TEST(Devices, FailedPipelineIsTriedAgain) {
 TEST(Devices, LostOneFailsClearlyAndIsReplaced) {
   const auto device = Device::open(0);
   const Slice slice = uploaded(*device, {1});
+  device->queue().fill(slice, 2);
   {
     const Failing fault(device->context().api.vkGetSemaphoreCounterValue, VK_ERROR_DEVICE_LOST);
     EXPECT_THAT([&] { downloaded(*device, slice); }, fails_with("the device was lost"));
@@ -113,7 +114,7 @@ TEST_F(DevicesDeathTest, HungDeviceEndsTheWait) {
     adapter.traits.tuning.timeout_seconds = 0;
     Device device(adapter);
     const Failing fault(device.context().api.vkQueueSubmit, VK_SUCCESS);
-    const auto wait = [&] { downloaded(device, whole(device.allocate(4))); };
+    const auto wait = [&] { device.queue().wait(device.queue().fill(whole(device.allocate(4)), 0), false); };
     std::_Exit(testing::Value(wait, fails_with("made no progress")) && device.lost() ? 0 : 1);
   };
   EXPECT_EXIT(hang(), testing::ExitedWithCode(0), "");

@@ -25,6 +25,41 @@ TEST(Recordings, LongWorkIsCutIntoSubmissionsAndTimed) {
   EXPECT_THAT(recording->times_us(), testing::AllOf(testing::SizeIs(7), Each(testing::Gt(0))));
 }
 
+/// The submissions of each of three replays of four parts.
+std::vector<int64_t> submissions_with(Device& device) {
+  const Slice slice = uploaded(device, Words(1 << 16, 0));
+  std::vector commands(4, command_on(device, scale_shader(1), slice));
+  for (Command& command : commands) command.flops = 80;
+  const auto recording = device.record(commands, false);
+  std::vector<int64_t> counts;
+  for (uint32_t replay = 1; replay <= 3; ++replay) {
+    const int64_t before = device.counters().submissions;
+    device.queue().replay(recording, {slice.buffer});
+    EXPECT_EQ(downloaded(device, slice), Words(1 << 16, 4 * replay));
+    counts.push_back(device.counters().submissions - before);
+  }
+  return counts;
+}
+
+Adapter filling_submissions_to(double microseconds) {
+  Adapter adapter = first_adapter();
+  adapter.traits.tuning.flops_per_submission = 100;
+  adapter.traits.tuning.submission_us = microseconds;
+  return adapter;
+}
+
+TEST(Recordings, PartsThatProveQuickShareASubmission) {
+  Device device(filling_submissions_to(3600e6));
+  EXPECT_THAT(submissions_with(device), ElementsAre(4, 1, 1));
+  EXPECT_EQ(device.flops_per_submission(), 100);
+}
+
+TEST(Recordings, PartsThatProveSlowShortenLaterSubmissions) {
+  Device device(filling_submissions_to(1e-6));
+  EXPECT_THAT(submissions_with(device), ElementsAre(4, 4, 4));
+  EXPECT_EQ(device.flops_per_submission(), 100.0 / 32);
+}
+
 TEST(Recordings, EmptyDispatchesDoNothing) {
   Device device(first_adapter());
   const Slice slice = uploaded(device, {1});

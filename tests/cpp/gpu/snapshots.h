@@ -36,7 +36,7 @@ inline Snapshot with_subgroups(Snapshot s, int min_size, int max_size) {
 
 inline Snapshot h100() {
   Snapshot s = with_subgroups(plain("H100", kVendorNvidia, DeviceType::kDiscrete, 80 * kGiB), 32, 32);
-  s.float64 = true;
+  s.float64 = s.dot_product = s.fast_signed_dot_product = s.fast_mixed_dot_product = true;
   s.matrices = {{16, 8, 8}, {16, 16, 16}, {16, 8, 16}};
   s.shared_bytes = 48 << 10;
   s.compute_units = 132;
@@ -62,7 +62,7 @@ inline Snapshot intel(DeviceType type, int min_subgroup_size) {
 }
 
 inline Snapshot apple() {
-  Snapshot s = with_subgroups(plain("M2", kVendorApple, DeviceType::kIntegrated, 16 * kGiB), 32, 32);
+  Snapshot s = with_subgroups(plain("M2", kVendorApple, DeviceType::kIntegrated, 16 * kGiB), 4, 32);
   s.driver = Driver::kMoltenVk;
   s.subgroup_size_control = false;
   s.mappable_bytes = s.memory_bytes;

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "gpu/adapter/adapter.h"
 #include "snapshots.h"
 
 namespace ortvk::gpu {
@@ -43,7 +44,8 @@ TEST(Traits, SmallWindowIsNotMappableMemory) {
 TEST(Traits, IntelMatricesAreTrustedFromXe2) {
   EXPECT_FALSE(traits_of(intel(DeviceType::kDiscrete, 8)).capabilities.matrix);
   EXPECT_EQ(traits_of(intel(DeviceType::kDiscrete, 16)).capabilities.matrix, (MatrixShape{8, 16, 16}));
-  EXPECT_EQ(traits_of(intel(DeviceType::kDiscrete, 8)).capabilities.subgroup_size, 16);
+  EXPECT_EQ(traits_of(intel(DeviceType::kDiscrete, 8)).capabilities.subgroup_size, 8);
+  EXPECT_EQ(traits_of(intel(DeviceType::kDiscrete, 16)).capabilities.subgroup_size, 16);
 }
 
 TEST(Traits, AdrenoHasWideSubgroupsAndNoMatrices) {
@@ -71,18 +73,65 @@ TEST(Traits, SubgroupSizeThatCannotBeFixedIsNotUsed) {
 TEST(Traits, WorkgroupsHoldNoMoreSubgroupsThanAllowed) {
   Snapshot s = intel(DeviceType::kIntegrated, 8);
   s.max_subgroups = 32;
-  EXPECT_EQ(traits_of(s).capabilities.max_invocations, 512);
+  EXPECT_EQ(traits_of(s).capabilities.max_invocations, 256);
+}
+
+TEST(Traits, EachArchitectureHasItsProfile) {
+  const auto with = [](Snapshot s, auto Snapshot::* member, auto value) {
+    s.*member = value;
+    return s;
+  };
+  const Snapshot rdna1 = radeon(Driver::kRadv, false);
+  const Snapshot rdna3 = radeon(Driver::kAmdProprietary, true);
+  const Snapshot xe2 = intel(DeviceType::kIntegrated, 16);
+  const std::vector<std::pair<std::string_view, Snapshot>> cases{
+      {"GCN", with(rdna1, &Snapshot::min_subgroup_size, 64)},
+      {"RDNA1", rdna1},
+      {"RDNA2", with(rdna1, &Snapshot::fast_signed_dot_product, true)},
+      {"RDNA3", rdna3},
+      {"RDNA4", with(rdna3, &Snapshot::float8, true)},
+      {"RDNA4", with(rdna3, &Snapshot::device_id, 0x7550U)},
+      {"Xe-LP", with(intel(DeviceType::kIntegrated, 8), &Snapshot::matrices, std::vector<MatrixShape>())},
+      {"Xe-HPG", intel(DeviceType::kDiscrete, 8)},
+      {"Xe2", xe2},
+      {"Xe3", with(xe2, &Snapshot::device_id, 0xB080U)},
+      {"Adreno", plain("", kVendorQualcomm, DeviceType::kIntegrated, kGiB)},
+      {"Mali", plain("", kVendorArm, DeviceType::kIntegrated, kGiB)},
+      {"Apple", apple()},
+      {"Turing", with(h100(), &Snapshot::warps_per_unit, 32)},
+      {"Ampere", with(h100(), &Snapshot::warps_per_unit, 48)},
+      {"Hopper", h100()},
+      {"unknown", accelerator()}};
+  for (const auto& [name, snapshot] : cases) EXPECT_EQ(traits_of(snapshot).tuning.profile, name);
+}
+
+TEST(Traits, HopperHasTheFittedRates) { EXPECT_EQ(traits_of(h100()).tuning.tiers, Tuning().tiers); }
+
+TEST(Traits, AnIntegratedGpuPollsBrieflyAndHasAllTheHeaps) {
+  Snapshot apu = radeon(Driver::kAmdProprietary, true);
+  apu.type = DeviceType::kIntegrated;
+  apu.memory_bytes = kGiB / 2;
+  apu.all_memory_bytes = 8 * kGiB;
+  EXPECT_EQ(traits_of(apu).tuning.poll_us, 200);
+  EXPECT_EQ(list_adapters({&apu, 1}, false).adapters.front().memory_bytes, 8 * kGiB);
+}
+
+TEST(Traits, ADeviceWithoutInt64IsUsableWithoutFloat64) {
+  Snapshot s = h100();
+  s.int64 = false;
+  EXPECT_EQ(list_adapters({&s, 1}, false).adapters.front().id, 0);
+  EXPECT_FALSE(traits_of(s).capabilities.float64);
 }
 
 TEST(Traits, ComputeOnlyDeviceFusesLittle) { EXPECT_EQ(traits_of(accelerator()).tuning.fusion, Fusion::kBasic); }
 
 TEST(Traits, IntegratedGpusSubmitFarLessAtOnce) {
-  EXPECT_LT(100 * traits_of(intel(DeviceType::kIntegrated, 8)).tuning.flops_per_submission,
+  EXPECT_LT(50 * traits_of(intel(DeviceType::kIntegrated, 8)).tuning.flops_per_submission,
             traits_of(h100()).tuning.flops_per_submission);
 }
 
 TEST(Traits, EveryMaskTakesSomethingAway) {
-  EXPECT_EQ(mask_names().size(), 12U);
+  EXPECT_EQ(mask_names().size(), 18U);
   for (const std::string_view name : mask_names()) {
     Traits traits = traits_of(h100());
     EXPECT_TRUE(mask(traits, name));

@@ -25,18 +25,18 @@ TileChoice cheapest(const std::vector<Tile>& tiles, const ProductSizes& sizes, c
 }
 
 int area_for(const ProductSizes& sizes) {
-  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), true);
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), kLarge, false);
   const Tile& tile = tiles[cheapest(tiles, sizes).tile];
   return tile.rows * tile.columns;
 }
 
 TEST(Tiling, TheGuaranteedLimitsLeaveAPortableTileForEveryType) {
   for (const int64_t bytes : {4, 8}) {
-    const std::vector<Tile> tiles = portable_tiles(gpu::Capabilities(), bytes);
+    const std::vector<Tile> tiles = portable_tiles(gpu::Capabilities(), kLarge, kPortable, bytes);
     ASSERT_FALSE(tiles.empty());
     for (const Tile& tile : tiles) EXPECT_LE(tile.threads, 128);
   }
-  EXPECT_TRUE(matrix_tiles(gpu::Capabilities(), true).empty());
+  EXPECT_TRUE(matrix_tiles(gpu::Capabilities(), kLarge, false).empty());
 }
 
 TEST(Tiling, WorkgroupsStayPowersOfTwoUnderAnyLimit) {
@@ -50,38 +50,45 @@ TEST(Tiling, TilesGrowWithTheProblem) {
 }
 
 TEST(Tiling, OnlyALongSumWithFewOutputsIsSplit) {
-  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), true);
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), kLarge, false);
   EXPECT_TRUE(cheapest(tiles, {1, 40, 256, 16384}).split);
   EXPECT_FALSE(cheapest(tiles, {1, 40, 256, 128}).split);
   EXPECT_FALSE(cheapest(tiles, {1, 8192, 8192, 16384}).split);
 }
 
 TEST(Tiling, TheTuningAloneChangesTheChoice) {
-  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), true);
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), kLarge, false);
   gpu::Tuning tuning = kLarge;
   tuning.merge_us = 1e6;
   EXPECT_FALSE(cheapest(tiles, {1, 40, 256, 16384}, tuning).split);
 }
 
-TEST(Tiling, DirectTilesNeedAKnownOrderAndOperandsAlongTheDepth) {
-  const auto is_direct = [](const gpu::Capabilities& device, bool along_depth) {
-    const std::vector<Tile> tiles = matrix_tiles(device, along_depth);
-    return tiles[cheapest(tiles, {1, 4096, 1024, 1024}).tile].is_direct();
-  };
-  EXPECT_FALSE(is_direct(large_gpu(), true));
-  EXPECT_TRUE(is_direct(large_gpu(gpu::MatrixOrder::kQuads), true));
-  EXPECT_FALSE(is_direct(large_gpu(gpu::MatrixOrder::kQuads), false));
+TEST(Tiling, DirectTilesWinLargeProblems) {
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), kLarge, true);
+  EXPECT_TRUE(tiles[cheapest(tiles, {1, 4096, 1024, 1024}).tile].is_direct());
+}
+
+TEST(Tiling, FewerRegistersMeanLeanerTilesButNeverNone) {
+  for (const int registers : {128, 96}) {
+    const gpu::Tuning tuning{.registers = registers};
+    for (const auto& tiles :
+         {matrix_tiles(large_gpu(), tuning, false), portable_tiles(large_gpu(), tuning, kPortable)}) {
+      EXPECT_GT(tiles.size(), 1U);
+      for (const Tile& tile : tiles) EXPECT_LE(tile.registers, registers);
+    }
+  }
+  EXPECT_EQ(portable_tiles(large_gpu(), {.registers = 1}, kDot4).size(), 1U);
 }
 
 TEST(Tiling, VaryingSizesUseAtMostThreeTiles) {
-  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu(), true), {1, 1 << 17, 1536, 384}, kLarge);
+  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu(), kLarge, false), {1, 1 << 17, 1536, 384}, kLarge);
   ASSERT_EQ(few.size(), 3U);
   EXPECT_GT(few.front().rows, few.back().rows);
 }
 
 TEST(Tiling, ADeepSumOfVaryingSizeIsSplitAmongLargeTiles) {
   const std::vector<Tile> few =
-      few_tiles(matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), true), {1, 1 << 17, 1280, 11520}, kLarge);
+      few_tiles(matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), kLarge, true), {1, 1 << 17, 1280, 11520}, kLarge);
   ASSERT_EQ(few.size(), 2U);
   const TileChoice middling = cheapest(few, {1, 512, 1280, 11520});
   EXPECT_EQ(middling.tile, 0U);

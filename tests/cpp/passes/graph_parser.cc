@@ -143,6 +143,7 @@ class Parser {
     const std::string kind = word();
     graph_.origins.push_back({cat("%", origin), kind});
     const bool half = take("half");
+    const int block = take("blocks") ? integer() : 0;
     const auto rank_or_axis = static_cast<size_t>(kind == "rows" || kind == "append" ? integer() : 0);
     const std::vector<ir::Reduction> stages = reductions();
     const ir::Shape further = take("over") ? shape() : ir::Shape();
@@ -155,7 +156,8 @@ class Parser {
     if (kind == "input") node.op = ir::Input{graph_.size()};
     if (kind == "constant") node.op = ir::Constant{ir::Hash().add(graph_.size())};
     if (kind == "reduce") node.op = ir::Reduce{stages.at(0), further, x.at(0)};
-    if (kind == "product") node.op = ir::Product{further, x.at(0), x.at(1), half};
+    if (kind == "product")
+      node.op = ir::Product{.extents = further, .a = x.at(0), .b = x.at(1), .half = half, .block = block};
     if (kind == "attention")
       node.op = ir::Attention{further.at(0), further.at(1).offset(), x.at(0), x.at(1), x.at(2), x.at(3)};
     if (kind == "append") node.op = ir::Append{rank_or_axis, 1, cast(x.at(0), DType::kI64), x.at(1), x.at(2)};

@@ -45,8 +45,12 @@ class Session {
   Session(int64_t seed, std::optional<int64_t> limit)
       : weight_(pattern(kWidth * kWidth, seed)),
         memory_(std::make_shared<SessionMemory>(gpu::Device::open(0), limit)),
-        executable_(memory_, memory_->device()->traits(), {}, model(weight_),
-                    std::make_shared<Report>("", memory_->device(), 0)) {}
+        executable_({memory_->device(),
+                     memory_->device()->traits(),
+                     {},
+                     std::make_shared<Report>("", memory_->device(), 0),
+                     memory_},
+                    model(weight_)) {}
 
   /// Picks the first row and another. `x` comes from the device's allocator, and the results go to the host.
   void check(int64_t rows, int64_t other) const {

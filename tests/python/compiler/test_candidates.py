@@ -57,13 +57,29 @@ def test_a_device_that_should_have_matrices_has():
 
 
 def test_matrix_tiers(quads):
-    tiers = check_candidates(*ragged_product(np.float16, 456), debug=quads, only="gemm")
+    tiers = check_candidates(*ragged_product(np.float16, 456), debug=quads, only=("gemm.direct", "gemm.staged"))
     assert tiers == {"gemm.direct", "gemm.staged"}
 
 
 @pytest.mark.usefixtures("quads")
-def test_staged_tier_alone():
-    assert check_candidates(*ragged_product(np.float16, 160), debug="no_matrix_order", only="gemm") == {"gemm.staged"}
+def test_staged_tiles_for_few_registers():
+    tiers = check_candidates(
+        *ragged_product(np.float16, 160), debug="no_matrix_order,unknown_device", only="gemm.staged"
+    )
+    assert tiers == {"gemm.staged"}
+
+
+@pytest.mark.skipif("not device().float16")
+def test_packed_float16():
+    tiers = check_candidates(*ragged_product(np.float16, 160), only=("gemm.f16", "gemm.dot2"))
+    assert tiers in ({"gemm.f16"}, {"gemm.dot2"})
+
+
+@pytest.mark.skipif("not device().dot_products")
+def test_dot_products():
+    operands = integers((37, 456), 0, 256, np.uint8), Const(integers((456, 42), 0, 256, np.uint8))
+    graph, [y] = node_graph("MatMulInteger", *operands, Const(np.uint8(3)), Const(np.uint8(200)))
+    assert check_candidates(graph, y, only="gemm.dot4") == {"gemm.dot4"}
 
 
 def test_float32_products():
@@ -78,7 +94,7 @@ def test_whole_chunks_past_the_edge_repeat_the_last(quads):
 def test_quantised_weights_are_streamed_for_any_rows():
     weights = Const(integers((48, 4, 16), 0, 256, np.uint8)), Const(normal((48, 4), scale=0.05))
     graph, [y] = node_graph("MatMulNBits", normal((9, 128)), *weights, K=128, N=48, block_size=32, domain=CONTRIB)
-    assert check_candidates(graph, y, only=("gemv", "gemm.portable/64x32")) == {"gemv", "gemm.portable"}
+    assert check_candidates(graph, y, only=("gemv", "gemm.portable/64x32")) == {"gemv", "gemv.rows", "gemm.portable"}
 
 
 @pytest.mark.parametrize(
@@ -115,7 +131,7 @@ def test_direct_product_of_empty_and_tiny_sizes(quads):
 
     graph = Graph(*(feed(*sizes) for sizes in [(5, 9, 3), (3, 2, 0), (4, 1, 1), (0, 3, 4), (3, 5, 33)]))
     y = graph.op("Add", graph.op("MatMul", "a", graph.op("Transpose", "b")), "residual")
-    assert "gemm.direct" in check_candidates(graph, y, debug=quads, only="gemm", expect=expect)
+    assert "gemm.direct" in check_candidates(graph, y, debug=quads, only="gemm.direct", expect=expect)
 
 
 @pytest.mark.parametrize(("channels", "groups"), [(32, 1), (3, 1), (64, 2)])

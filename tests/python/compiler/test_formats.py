@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import CONTRIB, Graph, Session, assert_close, integers, normal
+from harness import CONTRIB, Graph, Session, assert_close, device, integers, normal
 
 DEPTH, COLUMNS, BLOCK = 128, 40, 32
 TYPES = {2: (ml_dtypes.uint2, ml_dtypes.int2), 4: (ml_dtypes.uint4, ml_dtypes.int4), 8: (np.uint8, np.int8)}
@@ -54,7 +54,8 @@ def test_dequantizing_then_matmul_is_matmul_nbits(bits, dtype, free, fusion):
             assert session.report()["memory"]["weights"] < DEPTH * COLUMNS * bits / 8 + 4096
             kernels.append(session.kernels())
         assert kernels == kernels[:1] * len(builders)
-        assert session.families()[0] == ("gemv" if rows == 1 else "gemm")
+        on_matrices = dtype == np.float16 and device().matrices
+        assert session.families()[0] == ("gemv" if rows == 1 or (rows == 6 and not on_matrices) else "gemm")
 
 
 @pytest.mark.parametrize(("depth", "axis"), [(100, 1), (64, 0)], ids=["a scale a column", "a scale a term"])

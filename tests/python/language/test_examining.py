@@ -54,6 +54,7 @@ def test_check_allows_for_accuracy_level(examine, tmp_path):
     onnx.save(model, tmp_path / "model.onnx")
     [change] = examine("check", tmp_path, "--shape=sequence_length=5", "--tolerance=0.005")["reference_changes"]
     assert "accuracy_level" in change
+    examine("check", tmp_path, "--shape=sequence_length=20", "--tolerance=0.005", "-o", "disable_metacommands=1")
 
 
 def test_explain_prints_the_placement_when_a_run_fails(tiny, capsys):

@@ -37,7 +37,7 @@ def test_matmul_nbits(bits, block, depth, zeros, dtype, debug):
     offsets = {"packed": unpacked(given["packed"], bits)[:, :blocks], "real": given["real"]}
     offset = offsets.get(zeros, np.full(scales.shape, 2 ** (bits - 1))).astype(float)
     real = ((unpacked(weight, bits) - offset[..., None]) * scales[..., None]).reshape(columns, -1)[:, :depth]
-    sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block, "accuracy_level": 4}
+    sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block, "accuracy_level": 1}
     y = graph.op("MatMulNBits", "x", weight, scales, given.get(zeros), None, bias, domain=CONTRIB, **sizes)
     graph.assert_matches_cpu(y, expect=lambda x: [(x @ real.T + bias).astype(dtype)], options={"debug": debug})
 

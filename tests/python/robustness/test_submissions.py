@@ -36,3 +36,13 @@ def test_slices_of_dependent_dispatches_with_parameters():
     session = graph.assert_matches_cpu(y, options={"debug": "short_submissions,canaries"})
     assert len(session.dispatches()) == 3
     assert all(dispatch["time_us"] > 0 for dispatch in session.dispatches())
+
+
+def test_work_that_proves_quick_gets_fewer_submissions():
+    graph = Graph({"x": normal((2001, 257))})
+    session = Session(graph.model(graph.op("Exp", "x")), {"debug": "short_first_submissions"})
+    counts = [session.counts()["submissions"]]
+    for _ in range(2):
+        session.run(None, graph.feeds[0])
+        counts.append(session.counts()["submissions"])
+    assert counts[2] - counts[1] < counts[1] - counts[0]

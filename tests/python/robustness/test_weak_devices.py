@@ -35,7 +35,7 @@ def check_arithmetic():
     ("masks", "lanes"),
     [
         ("minimum_limits,no_matrices,no_mapped_memory,short_submissions", 4),
-        ("minimum_limits,no_subgroups,no_float16,no_float64", 8),
+        ("minimum_limits,no_subgroups,no_float16,no_int64,no_dot_products,unknown_device", 8),
         ("no_matrices,wide_offsets", 16),
     ],
 )

@@ -1,0 +1,88 @@
+// The product in registers. Each thread holds BLOCKS_DOWN x BLOCKS_ACROSS blocks of 4 x 4 totals, spread evenly over
+// the tile, so that neighbouring threads read neighbouring vectors. The tiles lie depth first in shared memory, as words
+// that each hold one term or a few. TILE_DEPTH counts those.
+//
+// A shader says how words are multiplied, in `multiply_add`. It may also define:
+//   RUN4, END_RUN       a step's own sums, and how they join the totals
+//   BEGIN, BEGIN_STEP   statements before all steps, and before each one's tiles are shared
+//   PREPARE_A and _B    statements on an operand on its way to shared memory
+//   FINISH              what becomes of four totals on their way out
+
+const int kThreadsAcross = TILE_COLUMNS / 4 / BLOCKS_ACROSS;
+const int kThreadsDown = THREADS / kThreadsAcross;
+
+shared OPERAND tile_a[TILE_DEPTH][TILE_ROWS / 4 + 1];
+shared OPERAND tile_b[TILE_DEPTH][TILE_COLUMNS / 4 + 1];
+
+int block_row(int i) { return i * kThreadsDown + quotient(thread_index(), kThreadsAcross); }
+int block_column(int j) { return j * kThreadsAcross + modulo(thread_index(), kThreadsAcross); }
+
+#ifndef PREPARE_A
+#define PREPARE_A
+#define PREPARE_B
+#endif
+
+#define SHARE(tile, across)                                                          \
+  if (across != 0) {                                                                 \
+    tile[line][vector] = operand;                                                    \
+  } else {                                                                           \
+    UNROLL(i, 4) tile[vector * 4 + i][quotient(line, 4)][modulo(line, 4)] = operand[i]; \
+  }
+
+void share_a(int line, int vector, OPERAND operand) { PREPARE_A SHARE(tile_a, A_ACROSS) }
+void share_b(int line, int vector, OPERAND operand) { PREPARE_B SHARE(tile_b, B_ACROSS) }
+
+#if UNROLLED_WORDS == TILE_DEPTH
+#define FOR_WORDS(statements) UNROLL(k, TILE_DEPTH) { statements }
+#else
+#define FOR_WORDS(statements)                                                           \
+  [[dont_unroll]] for (int first = 0; first < TILE_DEPTH; first += UNROLLED_WORDS) {    \
+    UNROLL(word, UNROLLED_WORDS) { const int k = first + word; statements }             \
+  }
+#endif
+
+#define MULTIPLY_INTO(into)                                                             \
+  FOR_WORDS(                                                                            \
+    OPERAND of_b[BLOCKS_ACROSS];                                                        \
+    EACH(j, BLOCKS_ACROSS) of_b[j] = tile_b[k][block_column(j)];                        \
+    EACH(i, BLOCKS_DOWN) {                                                              \
+      const OPERAND of_a = tile_a[k][block_row(i)];                                     \
+      EACH(row, 4) EACH(j, BLOCKS_ACROSS) {                                             \
+        into[i * 4 + row][j] = multiply_add(of_a[row], of_b[j], into[i * 4 + row][j]);  \
+      }                                                                                 \
+    })
+
+#define EACH_FOUR EACH(row, BLOCKS_DOWN * 4) EACH(j, BLOCKS_ACROSS)
+
+#ifdef RUN4
+#define MULTIPLY_TILES                           \
+  RUN4 run[BLOCKS_DOWN * 4][BLOCKS_ACROSS];      \
+  EACH_FOUR run[row][j] = RUN4(0);               \
+  MULTIPLY_INTO(run)                             \
+  EACH_FOUR sums[row][j] += END_RUN(run[row][j], block_row(row / 4) * 4 + row % 4, block_column(j));
+#else
+#define MULTIPLY_TILES MULTIPLY_INTO(sums)
+#endif
+
+void main() {
+  if (!enter()) return;
+  find_place();
+#ifdef BEGIN
+  BEGIN
+#endif
+  TOTAL4 sums[BLOCKS_DOWN * 4][BLOCKS_ACROSS];
+  EACH_FOUR sums[row][j] = TOTAL4(0);
+  #include "gemm_loop.glsl"
+
+  TOTAL4 totals[BLOCKS_DOWN * 4][BLOCKS_ACROSS];  // A copy, so that no rolled loop indexes the sums.
+  EACH_FOUR totals[row][j] = sums[row][j];
+  UNROLL(row, BLOCKS_DOWN * 4) UNROLL(j, BLOCKS_ACROSS) {
+    const int own_row = block_row(row / 4) * 4 + row % 4;
+#ifdef FINISH
+    const TOTAL4 four = FINISH(totals[row][j], own_row, block_column(j));
+#else
+    const TOTAL4 four = totals[row][j];
+#endif
+    store(first_row + own_row, quotient(first_column, 4) + block_column(j), TOTAL[4](four.x, four.y, four.z, four.w));
+  }
+}
