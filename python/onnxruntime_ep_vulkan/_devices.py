@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import functools
 import json
+import os
 from typing import Literal
 
 from ._library import native_library
@@ -48,8 +49,21 @@ class Listing:
     """Why no device is usable and what to do about it, or empty."""
 
 
+_started_in: list[int] = []  # The process that first listed the devices.
+
+
+def has_started() -> bool:
+    return bool(_started_in)
+
+
+def forked_after_start() -> bool:
+    """Vulkan does not work in such a process."""
+    return has_started() and _started_in != [os.getpid()]
+
+
 @functools.cache
 def listing() -> Listing:
+    _started_in[:] = [os.getpid()]
     query = ctypes.CDLL(str(native_library("ort_vulkan_devices"))).ort_vulkan_devices_json
     query.restype = ctypes.c_char_p
     found = json.loads(query())

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 _FILE_NAME = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")
+# That of the provider's memory, whichever the card's is.
+VENDOR_ID = 0x564B
 _LONGEST_FOLDER = 230  # Windows' 260 characters, less a file's name.
 
 

@@ -1,5 +1,6 @@
 """A line on a terminal that says what is taking so long."""
 
+import shutil
 import sys
 import threading
 import time
@@ -26,6 +27,10 @@ class Progress:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        self.end()
+
+    def end(self) -> None:
+        """Clears the line."""
         self._ended.set()
         if self._thread.is_alive():
             self._thread.join()
@@ -33,7 +38,10 @@ class Progress:
     def _show(self) -> None:
         start, width = time.monotonic(), 0
         while not self._ended.wait(_INTERVAL_SECONDS if width else _PATIENCE_SECONDS):
-            line = f"{self.text} ({time.monotonic() - start:.0f} s)".ljust(width)
+            # A line that wraps could not be overwritten.
+            line = f"{self.text} ({time.monotonic() - start:.0f} s)".ljust(width)[
+                : shutil.get_terminal_size().columns - 1
+            ]
             print(f"{line}\r", end="", file=sys.stderr, flush=True)
             width = len(line)
         if width:

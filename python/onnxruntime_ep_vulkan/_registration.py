@@ -6,6 +6,7 @@ import warnings
 from typing import Any
 
 from . import _devices
+from ._guards import guard
 from ._library import get_ep_name, get_library_path
 
 # Older runtimes load the plugin, but ignore its name in a `providers` list and run on the CPU.
@@ -47,5 +48,6 @@ def register() -> None:
             # A library without devices shows in no list, and the runtime's exceptions have no narrower base.
             if "already registered" not in str(error):
                 raise
+        guard(ort.capi.onnxruntime_pybind11_state)
     if not offered():
         warnings.warn(f"{get_ep_name()} has no device: {_devices.listing().problem}", RuntimeWarning, stacklevel=2)

@@ -16,6 +16,8 @@
   X(vkEnumeratePhysicalDevices)                        \
   X(vkGetDeviceProcAddr)                               \
   X(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR) \
+  X(vkGetPhysicalDeviceExternalBufferProperties)       \
+  X(vkGetPhysicalDeviceExternalSemaphoreProperties)    \
   X(vkGetPhysicalDeviceFeatures2)                      \
   X(vkGetPhysicalDeviceMemoryProperties)               \
   X(vkGetPhysicalDeviceProperties)                     \
@@ -26,6 +28,7 @@
   X(vkAllocateCommandBuffers)             \
   X(vkAllocateMemory)                     \
   X(vkBeginCommandBuffer)                 \
+  X(vkBindBufferMemory)                   \
   X(vkCmdBindPipeline)                    \
   X(vkCmdCopyBuffer)                      \
   X(vkCmdDispatch)                        \
@@ -55,6 +58,7 @@
   X(vkFreeCommandBuffers)                 \
   X(vkFreeMemory)                         \
   X(vkGetBufferDeviceAddress)             \
+  X(vkGetBufferMemoryRequirements)        \
   X(vkGetDeviceQueue)                     \
   X(vkGetPipelineCacheData)               \
   X(vkGetPipelineExecutableStatisticsKHR) \

@@ -82,8 +82,10 @@ class Owned {
   Handle handle_ = VK_NULL_HANDLE;
 };
 
+using OwnedBuffer = Owned<VkBuffer, &DeviceApi::vkCreateBuffer, &DeviceApi::vkDestroyBuffer>;
 using OwnedCommandPool = Owned<VkCommandPool, &DeviceApi::vkCreateCommandPool, &DeviceApi::vkDestroyCommandPool>;
 using OwnedDriverCache = Owned<VkPipelineCache, &DeviceApi::vkCreatePipelineCache, &DeviceApi::vkDestroyPipelineCache>;
+using OwnedMemory = Owned<VkDeviceMemory, &DeviceApi::vkAllocateMemory, &DeviceApi::vkFreeMemory>;
 using OwnedQueryPool = Owned<VkQueryPool, &DeviceApi::vkCreateQueryPool, &DeviceApi::vkDestroyQueryPool>;
 using OwnedSemaphore = Owned<VkSemaphore, &DeviceApi::vkCreateSemaphore, &DeviceApi::vkDestroySemaphore>;
 using OwnedShaderModule = Owned<VkShaderModule, &DeviceApi::vkCreateShaderModule, &DeviceApi::vkDestroyShaderModule>;

@@ -126,8 +126,8 @@ int64_t Device::available_bytes() const { return memory_->available_bytes(); }
 int64_t Device::process_bytes() const { return memory_->process_bytes(); }
 
 std::vector<std::shared_ptr<const Pipeline>> Device::pipelines(std::span<const ShaderSource> sources,
-                                                               const std::filesystem::path& cache_dir) {
-  return pipelines_->get(sources, cache_dir);
+                                                               const DiskCache& disk) {
+  return pipelines_->get(sources, disk);
 }
 
 std::shared_ptr<Recording> Device::record(std::span<const Command> commands, bool timestamps) {

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -14,6 +13,7 @@
 #include "gpu/memory/buffer.h"
 #include "gpu/queue/queue.h"
 #include "gpu/queue/recording.h"
+#include "gpu/shaders/disk_cache.h"
 #include "gpu/shaders/pipeline.h"
 
 namespace ortvk::gpu {
@@ -86,9 +86,8 @@ class Device {
   /// The driver's own count of this process's device memory, pipelines and command buffers included where it has one.
   [[nodiscard]] int64_t process_bytes() const;
 
-  /// One for each source. Missing ones are built in parallel. An empty `cache_dir` turns the disk cache off.
-  std::vector<std::shared_ptr<const Pipeline>> pipelines(std::span<const ShaderSource> sources,
-                                                         const std::filesystem::path& cache_dir);
+  /// One for each source. Missing ones are built in parallel.
+  std::vector<std::shared_ptr<const Pipeline>> pipelines(std::span<const ShaderSource> sources, const DiskCache& disk);
 
   std::shared_ptr<Recording> record(std::span<const Command> commands, bool timestamps);
 
@@ -96,6 +95,7 @@ class Device {
 
   /// The Vulkan side, whose function table is where tests inject faults.
   [[nodiscard]] Context& context() { return *context_; }
+  [[nodiscard]] const std::shared_ptr<Context>& shared_context() { return context_; }
 
  private:
   void make_room();

@@ -12,6 +12,7 @@
 #include <windows.h>
 #else
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 #endif
@@ -180,6 +181,14 @@ int64_t process_id() {
   return getpid();
 #endif
 }
+
+#ifdef _WIN32
+int duplicate_descriptor(int /*descriptor*/) { return -1; }
+void close_descriptor(int /*descriptor*/) {}
+#else
+int duplicate_descriptor(int descriptor) { return fcntl(descriptor, F_DUPFD_CLOEXEC, 0); }
+void close_descriptor(int descriptor) { close(descriptor); }
+#endif
 
 void watch_for_exit() {
   // Exit handlers run in reverse, so one that is added after the driver has started runs before the driver's own.

@@ -26,6 +26,10 @@ void replace_file(const std::filesystem::path& from, const std::filesystem::path
 
 int64_t process_id();
 
+/// A second descriptor for the same open file, or -1. Windows has none.
+int duplicate_descriptor(int descriptor);
+void close_descriptor(int descriptor);
+
 /// Called once a driver has started a device.
 void watch_for_exit();
 /// True once the process is ending, when the driver may be gone already.

@@ -7,6 +7,7 @@
 
 #include "ir/error.h"
 #include "ops/registry.h"
+#include "provider/ep_context.h"
 #include "provider/graph_import.h"
 #include "provider/graph_view.h"
 #include "provider/partition.h"
@@ -112,6 +113,10 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
     // When a graph is offered again, the nodes declined before have gone to the CPU provider and are still reported.
     const std::string owner = provider_of(nodes[i]);
     if (!owner.empty() && owner != "CPUExecutionProvider") continue;
+    if (owner.empty() && is_context_node(nodes[i])) {
+      claims.partitions.push_back({nodes[i]});
+      continue;
+    }
     ops::Node node = read(nodes[i]);
     if (auto reason = ops::reason_to_decline(node, device_types)) {
       if (node.op_type == "Loop" && node.domain.empty()) {
@@ -144,7 +149,7 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
       leave_unfused(nodes[i], node, "its branches capture a value that needs ONNX Runtime 1.30 or newer");
     }
   }
-  claims.mixed = !std::ranges::all_of(connected, &PartitionNode::claimed);
+  claims.mixed = std::ranges::count(connected, false, &PartitionNode::claimed) > std::ssize(claims.partitions);
   for (const std::vector<size_t>& indices : partitions) {
     auto& members = claims.partitions.emplace_back();
     for (const size_t index : indices) members.push_back(nodes[index]);

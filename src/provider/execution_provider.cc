@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <iterator>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -11,19 +12,21 @@
 #include "ir/error.h"
 #include "provider/claims.h"
 #include "provider/device_memory.h"
+#include "provider/ep_context.h"
 #include "provider/graph_import.h"
 #include "provider/graph_view.h"
 #include "provider/options.h"
+#include "provider/profiler.h"
 #include "runtime/executable.h"
 #include "runtime/run/run_scope.h"
 
 namespace ortvk::provider {
 namespace {
 
-void fuse(OrtEpGraphSupportInfo* support, const std::vector<const OrtNode*>& nodes) {
+void fuse(OrtEpGraphSupportInfo* support, const std::vector<const OrtNode*>& nodes, bool keeps_constants = false) {
   OrtNodeFusionOptions options{};
   options.ort_version_supported = ORT_API_VERSION;
-  options.drop_constant_initializers = true;
+  options.drop_constant_initializers = !keeps_constants;
   check(ep_api().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &options));
 }
 
@@ -47,11 +50,13 @@ bool may_be_in_ort_format(const OrtGraph* graph) { return *get<const char*>(api(
 /// A compiled partition, as the runtime calls it.
 class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBound {
  public:
-  FusedNode(ExecutionProvider& owner, ops::Subgraph subgraph)
+  /// `arguments` says which of the runtime's inputs the subgraph's are. Any others are constants.
+  FusedNode(ExecutionProvider& owner, const runtime::Context& context, ops::Subgraph& subgraph,
+            std::vector<size_t> arguments)
       : OrtNodeComputeInfo{},
         owner_(owner),
         name_(subgraph.name),
-        input_count_(subgraph.inputs.size()),
+        arguments_(std::move(arguments)),
         in_body_(owner.in_body_),
         latest_counts_(subgraph.outputs.size()) {
     for (ops::Node& node : subgraph.nodes) {
@@ -60,7 +65,7 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
     if (owner.provisional_) {
       owner.branches_.keep(std::move(subgraph));
     } else {
-      load(subgraph);
+      executable_.emplace(context, subgraph);
     }
     ort_version_supported = ORT_API_VERSION;
     // States are created when partitioning is over, which nothing else announces.
@@ -75,11 +80,9 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
   }
 
  private:
-  void load(const ops::Subgraph& subgraph) { executable_.emplace(owner_.context_, subgraph); }
-
   void finish_loading() {
     if (!executable_) {
-      load(owner_.branches_.take(name_));
+      executable_.emplace(owner_.context_, owner_.branches_.take(name_));
       owner_.context_.report->write();
     }
     owner_.warn_of_fallback();
@@ -87,9 +90,10 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
 
   void compute(OrtKernelContext* context) {
     const gpu::Device& device = *owner_.context_.device;
-    std::vector<runtime::Tensor> inputs(input_count_);
-    for (size_t i = 0; i < input_count_; ++i) {
-      inputs[i] = to_tensor(get<const OrtValue*>(api().KernelContext_GetInput, context, i), device, Access::kRead);
+    std::vector<runtime::Tensor> inputs(arguments_.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      inputs[i] =
+          to_tensor(get<const OrtValue*>(api().KernelContext_GetInput, context, arguments_[i]), device, Access::kRead);
     }
     executable_->run(inputs, [&](size_t index, std::span<const int64_t> shape) {
       // Nothing else need wait between a Loop's turns, and each queued one holds its tensors, scratch memory and
@@ -109,7 +113,7 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
 
   ExecutionProvider& owner_;
   std::string name_;
-  size_t input_count_;
+  std::vector<size_t> arguments_;
   bool in_body_;                                     ///< Of a node that the runtime runs, so perhaps many times a run.
   std::vector<std::atomic<int64_t>> latest_counts_;  ///< Of each output's elements.
   std::optional<runtime::Executable> executable_;    ///< Absent while an If may still take the nodes back.
@@ -117,25 +121,20 @@ class ExecutionProvider::FusedNode : public OrtNodeComputeInfo, public RuntimeBo
 
 ExecutionProvider::ExecutionProvider(std::string name, int device_id, const OrtSessionOptions* session_options,
                                      const OrtLogger& logger)
-    : OrtEp{},
-      name_(std::move(name)),
-      logger_(logger),
-      context_{gpu::Device::open(device_id)},
-      supplied_(session_options) {
+    : name_(std::move(name)), logger_(logger), context_{gpu::Device::open(device_id)}, supplied_(session_options) {
   set_callbacks();
   auto config =
       to_map(*Owned<OrtKeyValuePairs>(get<OrtKeyValuePairs*>(api().GetSessionOptionsConfigEntries, session_options)));
   if (config.contains(SuppliedInitializers::kFetching)) config.clear();
   fallback_disabled_ = is_set(config, "session.disable_cpu_ep_fallback");
+  saves_context_ = is_set(config, "ep.context_enable");
   try {
     context_.options = parse_options(config, name_, gpu::adapters().adapters, device_id);
     context_.traits = context_.device->traits();
     for (const std::string& name : context_.options.masks) gpu::mask(context_.traits, name);
     apply_debug_options(device_id);
-    context_.choices = std::make_shared<gpu::Choices>(
-        load_tuned(context_.device->adapter(), context_.options.cache_dir, context_.traits.tuning));
-    context_.trust = std::make_shared<runtime::Trust>([this](const std::string& text) { log_warning(logger_, text); });
-    if (name_ == "VulkanExecutionProvider" && context_.device == gpu::Device::open(device_id))
+    read_notes(context_);
+    if (name_ == "VulkanExecutionProvider" && !saves_context_ && context_.device == gpu::Device::open(device_id))
       kernels_.emplace(name_, device_id);
     context_.memory = std::make_shared<runtime::SessionMemory>(context_.device, context_.options.memory_limit);
     context_.report = std::make_shared<runtime::Report>(context_.options.report_path, context_.device, device_id);
@@ -159,15 +158,18 @@ void ExecutionProvider::apply_debug_options(int device_id) {
 }
 
 void ExecutionProvider::set_callbacks() {
-  ort_version_supported = ORT_API_VERSION;
+  set_profiler([](OrtEp* self, ProfilerCallbacks** profiler) noexcept {
+    return with_status<ExecutionProvider>(self,
+                                          [&](auto& provider) { *profiler = make_profiler(provider.context_.log); });
+  });
   GetName = [](const OrtEp* self) noexcept { return static_cast<const ExecutionProvider*>(self)->name_.c_str(); };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     return with_status<ExecutionProvider>(self, [&](auto& provider) { provider.claim(graph, support); });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
-               OrtNodeComputeInfo** results, OrtNode**) noexcept {
+               OrtNodeComputeInfo** results, OrtNode** context_nodes) noexcept {
     return with_status<ExecutionProvider>(
-        self, [&](auto& provider) { provider.compile(graphs, fused_nodes, count, results); });
+        self, [&](auto& provider) { provider.compile(graphs, fused_nodes, count, results, context_nodes); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** nodes, size_t count) noexcept {
     for (size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(nodes[i]);
@@ -205,10 +207,19 @@ void ExecutionProvider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* supp
 }
 
 void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
-  const Claims claims = claim_nodes(graph, runtime::device_types(context_.traits.capabilities), branches_,
-                                    kernels_ ? &*kernels_ : nullptr);
+  Claims claims = claim_nodes(graph, runtime::device_types(context_.traits.capabilities), branches_,
+                              kernels_ ? &*kernels_ : nullptr);
   provisional_ = claims.provisional;
   in_body_ = get<const OrtNode*>(api().Graph_GetParentNode, graph) != nullptr;
+  if (saves_context_ && !in_body_) captured_weights_ = weights_captured_beside(graph, claims.partitions);
+  if (saves_context_ && in_body_) {
+    // The runtime saves only the main graph's compiled nodes.
+    for (const auto& nodes : std::exchange(claims.partitions, {})) {
+      declined_.push_back({get<const char*>(api().Node_GetName, nodes.front()),
+                           get<const char*>(api().Node_GetOperatorType, nodes.front()),
+                           "a body is saved as it is, and runs on the GPU once the compiled model is loaded"});
+    }
+  }
   std::erase_if(declined_,
                 [&](const runtime::DeclinedNode& x) { return x.op == "If" && claims.inner_ifs.contains(x.node); });
   claimed_any_ = claimed_any_ || !claims.partitions.empty();
@@ -229,20 +240,46 @@ void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupport
     // Another round may follow, so the warning waits for the end of the load if it can count on seeing that.
     if ((!claimed_any_ || fallback_disabled_) && !claims.declined_function) warn_of_fallback();
   }
-  for (const auto& nodes : claims.partitions) fuse(support, nodes);
+  for (const auto& nodes : claims.partitions) fuse(support, nodes, saves_context_);
   for (const OrtNode* node : claims.kernels) check(ep_api().EpGraphSupportInfo_AddSingleNode(support, node));
 }
 
 void ExecutionProvider::compile(const OrtGraph* const* graphs, const OrtNode* const* fused_nodes, size_t count,
-                                OrtNodeComputeInfo** results) {
+                                OrtNodeComputeInfo** results, OrtNode** context_nodes) {
   if (load_error_) fail(*load_error_);
   std::vector<std::unique_ptr<FusedNode>> compiled;
+  std::vector<Owned<OrtNode>> saved;
   for (size_t i = 0; i < count; ++i) {
     const GraphImporter importer(graphs[i], &supplied_);
-    compiled.push_back(std::make_unique<FusedNode>(*this, importer.import_partition(fused_nodes[i])));
+    ops::Subgraph subgraph = importer.import_partition(fused_nodes[i]);
+    std::vector<ops::ValueInfo> arguments;
+    std::vector<size_t> places;
+    for (const OrtValueInfo* value : inputs_of(fused_nodes[i])) {
+      const bool is_next =
+          places.size() < subgraph.inputs.size() && subgraph.inputs[places.size()].name == name_of(value);
+      if (is_next) places.push_back(arguments.size());
+      arguments.push_back(import_value(value));
+    }
+    std::ranges::move(std::exchange(captured_weights_, {}), std::back_inserter(arguments));
+    runtime::Context context = context_;
+    if (is_context_node(nodes_of(graphs[i]).front())) {
+      if (saves_context_) fail("the model is compiled already: compile the original again");
+      subgraph = open_context_node(subgraph, context);
+    }
+    if (saves_context_) context.bundle = std::make_shared<gpu::Bundle>();
+    if (context.bundle) read_notes(context);
+    compiled.push_back(std::make_unique<FusedNode>(*this, context, subgraph, std::move(places)));
+    if (saves_context_) saved.emplace_back(make_context_node(std::move(subgraph), std::move(arguments), context));
   }
   context_.report->write();
   for (size_t i = 0; i < count; ++i) results[i] = compiled[i].release();
+  for (size_t i = 0; i < saved.size(); ++i) context_nodes[i] = saved[i].release();
+}
+
+void ExecutionProvider::read_notes(runtime::Context& context) const {
+  const gpu::Adapter& adapter = context.device->adapter();
+  context.choices = std::make_shared<gpu::Choices>(load_tuned(adapter, context.cache(), context.traits.tuning));
+  context.trust = std::make_shared<runtime::Trust>([this](const std::string& text) { log_warning(logger_, text); });
 }
 
 void ExecutionProvider::warn_of_fallback() {

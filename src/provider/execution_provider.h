@@ -9,13 +9,13 @@
 
 #include "provider/control_kernels.h"
 #include "provider/fused_branches.h"
-#include "provider/ort.h"
+#include "provider/newer_api.h"
 #include "provider/supplied_initializers.h"
 #include "runtime/context.h"
 
 namespace ortvk::provider {
 
-class ExecutionProvider : public OrtEp, public RuntimeBound {
+class ExecutionProvider : public ProfiledEp, public RuntimeBound {
  public:
   ExecutionProvider(std::string name, int device_id, const OrtSessionOptions* session_options, const OrtLogger& logger);
 
@@ -27,7 +27,9 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
   void claim_supported(const OrtGraph* graph, OrtEpGraphSupportInfo* support);
   void compile(const OrtGraph* const* graphs, const OrtNode* const* fused_nodes, size_t count,
-               OrtNodeComputeInfo** results);
+               OrtNodeComputeInfo** results, OrtNode** context_nodes);
+  /// Takes the tuning and the verdicts from the context's cache.
+  void read_notes(runtime::Context& context) const;
   void warn_of_fallback();
   void start_run(const OrtRunOptions* options);
   void end_run(const OrtRunOptions* options);
@@ -35,6 +37,8 @@ class ExecutionProvider : public OrtEp, public RuntimeBound {
   std::string name_;
   const OrtLogger& logger_;
   bool fallback_disabled_ = false;
+  std::vector<ops::ValueInfo> captured_weights_;  ///< For the next context node to keep in the model.
+  bool saves_context_ = false;                    ///< Whether the runtime is writing an EPContext model.
   runtime::Context context_;
   std::shared_ptr<void> fault_;  ///< Keeps an injected fault armed.
 

@@ -13,6 +13,7 @@
 #include "ir/error.h"
 #include "provider/device_memory.h"
 #include "provider/execution_provider.h"
+#include "provider/interop.h"
 #include "provider/ort.h"
 
 namespace ortvk::provider {
@@ -117,11 +118,20 @@ void Factory::set_memory_callbacks() {
       if (factory.residence_ == Residence::kDevice) *transfer = make_data_transfer();
     });
   };
-  IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
-  CreateSyncStreamForDevice = [](OrtEpFactory*, const OrtMemoryDevice*, const OrtKeyValuePairs*,
-                                 OrtSyncStreamImpl** stream) noexcept -> OrtStatus* {
-    *stream = nullptr;
-    return nullptr;
+  IsStreamAware = [](const OrtEpFactory* self) noexcept {
+    return static_cast<const Factory*>(self)->residence_ == Residence::kDevice;
+  };
+  CreateSyncStreamForDevice = [](OrtEpFactory* self, const OrtMemoryDevice*, const OrtKeyValuePairs*,
+                                 OrtSyncStreamImpl** stream) noexcept {
+    return with_status<Factory>(self, [&](const Factory&) { *stream = make_stream(); });
+  };
+  CreateExternalResourceImporterForDevice = [](OrtEpFactory* self, const OrtEpDevice* device,
+                                               OrtExternalResourceImporterImpl** importer) noexcept {
+    *importer = nullptr;
+    return with_status<Factory>(self, [&](const Factory& factory) {
+      const auto device_id = static_cast<int>(api().HardwareDevice_DeviceId(api().EpDevice_Device(device)));
+      if (factory.residence_ == Residence::kDevice) *importer = make_importer(device, device_id);
+    });
   };
 }
 

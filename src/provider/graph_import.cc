@@ -103,6 +103,12 @@ int64_t checked_byte_size(const ops::Initializer& constant) {
 
 }  // namespace
 
+std::string read_text(const OrtOpAttr* attribute) {
+  ops::Attribute value = import_attribute(attribute);
+  auto* text = std::get_if<std::string>(&value);
+  return text == nullptr ? "" : std::move(*text);
+}
+
 ops::ValueInfo import_value(const OrtValueInfo* value) {
   ops::ValueInfo imported;
   if (value == nullptr) return imported;
@@ -157,7 +163,15 @@ void GraphImporter::import_bodies(const OrtNode* node, ops::Node& imported) cons
 }
 
 ops::Subgraph GraphImporter::import_partition(const OrtNode* fused_node) const {
-  ops::Subgraph subgraph = import_graph(graph_, inputs_of(fused_node), outputs_of(fused_node));
+  std::unordered_set<std::string> constants;
+  for (const OrtNode* node : nodes_of(graph_)) {
+    for (const OrtValueInfo* value : values_read_by(node)) {
+      if (is_constant(value)) constants.insert(name_of(value));
+    }
+  }
+  std::vector<const OrtValueInfo*> inputs = inputs_of(fused_node);
+  std::erase_if(inputs, [&](const OrtValueInfo* value) { return constants.contains(name_of(value)); });
+  ops::Subgraph subgraph = import_graph(graph_, inputs, outputs_of(fused_node));
   subgraph.name = get<const char*>(api().Node_GetName, fused_node);
   return subgraph;
 }

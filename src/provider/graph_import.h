@@ -15,6 +15,9 @@ class SuppliedInitializers;
 /// Null stands for an optional value that is left out.
 ops::ValueInfo import_value(const OrtValueInfo* value);
 
+/// Empty unless the attribute is a string.
+std::string read_text(const OrtOpAttr* attribute);
+
 /// Must not outlive the graph. The initializers that it returns can be read for as long as it lives.
 class GraphImporter {
  public:
@@ -23,7 +26,8 @@ class GraphImporter {
 
   /// A node of the graph, with the bodies of an If, Loop or Scan among its attributes.
   [[nodiscard]] ops::Node import_node(const OrtNode* node) const;
-  /// The whole graph, with its inputs and outputs in the order of the node that it was fused into.
+  /// The whole graph, with its inputs and outputs in the order of the node that it was fused into. Constants that are
+  /// inputs of that node are initializers here.
   [[nodiscard]] ops::Subgraph import_partition(const OrtNode* fused_node) const;
 
  private:

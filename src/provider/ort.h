@@ -81,6 +81,8 @@ struct Release {
   void operator()(OrtKernelRegistry* registry) const { ep_api().ReleaseKernelRegistry(registry); }
   void operator()(OrtKeyValuePairs* pairs) const { api().ReleaseKeyValuePairs(pairs); }
   void operator()(OrtMemoryInfo* info) const { api().ReleaseMemoryInfo(info); }
+  void operator()(OrtNode* node) const { api().ReleaseNode(node); }
+  void operator()(OrtOpAttr* attribute) const { api().ReleaseOpAttr(attribute); }
   void operator()(OrtRunOptions* options) const { api().ReleaseRunOptions(options); }
   void operator()(OrtSession* session) const { api().ReleaseSession(session); }
   void operator()(OrtSessionOptions* options) const { api().ReleaseSessionOptions(options); }

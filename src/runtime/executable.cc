@@ -155,9 +155,11 @@ class Executable::State {
 
   /// Gathers the dispatches of a run's segments, as each finishes.
   [[nodiscard]] Replayer::ProfileSink profile_sink() const {
-    if (!context_.report->enabled()) return {};
-    return [report = context_.report, number = number_,
-            all = std::make_shared<std::vector<DispatchRecord>>()](const std::vector<DispatchRecord>& records) {
+    if (!context_.report->enabled() && !context_.log->has_listeners()) return {};
+    return [report = context_.report, log = context_.log, number = number_,
+            all = std::make_shared<std::vector<DispatchRecord>>()](DispatchLog::Clock::time_point queued,
+                                                                   const std::vector<DispatchRecord>& records) {
+      log->add(queued, records);
       all->insert(all->end(), records.begin(), records.end());
       report->set_dispatches(number, *all);
     };

@@ -97,7 +97,7 @@ void Report::set_control(std::vector<ControlRecord> nodes) {
 
 Report::DeviceCounts Report::device_counts() const {
   const gpu::Counters counters = device_->counters();
-  return {counters.pipelines, counters.submissions, counters.allocations};
+  return {counters.pipelines, counters.shader_compiles, counters.submissions, counters.allocations};
 }
 
 std::string Report::to_json() const {
@@ -138,6 +138,7 @@ std::string Report::to_json() const {
         {"plans", counted(Counter::kPlans)},
         {"recordings", counted(Counter::kRecordings)},
         {"pipelines", now.pipelines - at_start_.pipelines},
+        {"shaders", now.shader_compiles - at_start_.shaders},
         {"submissions", now.submissions - at_start_.submissions},
         {"allocations", now.allocations - at_start_.allocations}}},
   };

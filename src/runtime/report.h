@@ -105,6 +105,7 @@ class Report {
   /// Counts that the device keeps for all of its sessions.
   struct DeviceCounts {
     int64_t pipelines = 0;
+    int64_t shaders = 0;
     int64_t submissions = 0;
     int64_t allocations = 0;
   };

@@ -32,13 +32,18 @@ def four_devices(monkeypatch):
 def test_public_surface():
     names = [
         "Device",
+        "bind_output",
         "devices",
+        "empty",
         "genai_config",
         "get_ep_name",
         "get_ep_names",
         "get_library_path",
+        "install",
         "provider",
         "register",
+        "to_device",
+        "uninstall",
     ]
     assert sorted(name for name in vars(vulkan) if not name.startswith("_")) == vulkan.__all__ == names
     assert Path(vulkan.__file__).with_name("py.typed").exists()

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from .._library import version
-from . import bench, check, devices, explain, generate, selftest, tune
+from . import bench, check, devices, explain, generate, run, selftest, tune
 from .failures import INTERRUPTED, describe_failure
 
 _COMMANDS = {
@@ -32,11 +32,24 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON instead of text")
+    run.add_arguments(commands.add_parser("run", help=run.__doc__, description=run.__doc__, allow_abbrev=False))
     return parser.parse_args(argv)
+
+
+def _run_program(arguments: argparse.Namespace) -> int:
+    try:
+        program = run.prepare(arguments)
+    except Exception as error:
+        print(f"ort-vulkan: {describe_failure(error)}", file=sys.stderr)
+        return 1
+    program()
+    return 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(argv)
+    if arguments.command == "run":
+        return _run_program(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A model's names and replies may lie outside the encoding.
     try:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .._genai import CONFIG_FILE, EXTRA_ADVICE, read_json
+from .._progress import Progress
 from .._stand_ins import stand_in
 
 # The builder's target for each precision. Its webgpu target is float16 with packed projections and nothing prepacked.
@@ -81,7 +82,15 @@ def _require_converter(task: str) -> None:
 
 def _convert_aloud(model: str, source: Path, folder: Path, precision: str) -> None:
     _show(f"converting {model} to {precision}, once, into {folder}")
-    convert(source, folder, precision, on_step=_show)
+    with Progress("converting") as progress:
+
+        def show(step: str) -> None:
+            if step.startswith("WARNING"):
+                _show(step)
+            else:
+                progress.text = step
+
+        convert(source, folder, precision, on_step=show)
 
 
 def cache_folder() -> Path:
@@ -155,8 +164,4 @@ def _download(name: str) -> Path:
 
 
 def _show(step: str) -> None:
-    """On a terminal, the next line overwrites a layer's."""
-    if step.startswith("Reading") and sys.stderr.isatty():
-        print(f"\x1b[K{step[: shutil.get_terminal_size().columns - 1]}", end="\r", file=sys.stderr, flush=True)
-    else:
-        print("\x1b[K" * sys.stderr.isatty() + step, file=sys.stderr, flush=True)
+    print("\x1b[K" * sys.stderr.isatty() + step, file=sys.stderr, flush=True)

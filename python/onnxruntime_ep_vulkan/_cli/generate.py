@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from .._genai import CONFIG_FILE, import_genai, read_config, read_json
 from .._genai_config import genai_config
+from .._progress import Progress
 from .._provider import resolve_options
 from .conversation import ContextFullError, Conversation, Reply
 from .conversion import DEFAULT_PRECISION, TARGETS, model_folder
@@ -111,7 +112,8 @@ def _open(arguments: argparse.Namespace) -> Conversation:
         raise ValueError(f"{arguments.model} has an encoder, and this command only continues text: use genai_config()")
     if missing := [key for key in ("context_length", "vocab_size") if key not in described]:
         raise ValueError(f"{folder / CONFIG_FILE} gives no {missing[0]}")
-    model = genai.Model(config)
+    with Progress("loading"):
+        model = genai.Model(config)
 
     templated = not arguments.raw and _has_chat_template(folder)
     if arguments.system is not None and not templated:
@@ -166,10 +168,12 @@ def _chat(conversation: Conversation, arguments: argparse.Namespace) -> int:
 
 def _answer(conversation: Conversation, text: str, arguments: argparse.Namespace) -> Reply:
     def write(piece: str) -> None:
+        progress.end()
         if not arguments.json:
             print(piece, end="", flush=True)
 
-    reply = conversation.reply(text, arguments.max_tokens, write)
+    with Progress("compiling and reading the prompt") as progress:
+        reply = conversation.reply(text, arguments.max_tokens, write)
     print(json.dumps(dataclasses.asdict(reply)) if arguments.json else "", flush=True)
     rate = "" if reply.tokens_per_second is None else f" at {reply.tokens_per_second:.1f} tokens/s"
     prompt = f", after a prompt of {reply.prompt_tokens} in {reply.first_token_seconds:.2f} s"

@@ -11,6 +11,7 @@ from typing import Any
 
 from .._genai import CONFIG_FILE, parts, read_config
 from .._measure import Feeds
+from .._progress import Progress
 from .._provider import part_options
 from .decoder_sizes import DecoderFile
 from .failures import describe_failure
@@ -54,7 +55,7 @@ def examine(
     """The exit status, which is 1 if a result has an `error`, or if the subcommand `objects` to it."""
     subjects = subjects_of(arguments)
     if len(subjects) == 1:
-        results = [work(subjects[0])]
+        results = [_with_progress(work, subjects[0])]
         whole, text = results[0], describe(results[0])
     else:
         results = [{"part": each.part, **_attempt(work, each)} for each in subjects]
@@ -71,10 +72,15 @@ def examine(
     return int(any("error" in result or objects(result) for result in results))
 
 
+def _with_progress(work: Callable[[Subject], Result], subject: Subject) -> Result:
+    with Progress(f"compiling and running {subject.path.name!r}"):
+        return work(subject)
+
+
 def _attempt(work: Callable[[Subject], Result], subject: Subject) -> Result:
     """One part's failure does not hide the others' results."""
     try:
-        return work(subject)
+        return _with_progress(work, subject)
     except Exception as error:
         return {"error": describe_failure(error)}
 

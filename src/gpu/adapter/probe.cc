@@ -273,6 +273,10 @@ Features::Features(const InstanceApi& api, VkPhysicalDevice device)
     return has(extension);
   };
   use(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+  for (const char* extension : {"VK_KHR_external_memory_fd", "VK_KHR_external_memory_win32",
+                                "VK_KHR_external_semaphore_fd", "VK_KHR_external_semaphore_win32"}) {
+    use(extension);
+  }
   use("VK_KHR_portability_subset");  // Must be enabled where it is offered.
 
   core.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;

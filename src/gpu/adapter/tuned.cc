@@ -1,7 +1,6 @@
 #include "gpu/adapter/tuned.h"
 
 #include "gpu/adapter/tuning_json.h"
-#include "gpu/shaders/disk_cache.h"
 #include "ir/error.h"
 
 namespace ortvk::gpu {
@@ -17,18 +16,17 @@ Digest key_of(const Adapter& adapter, const Tuning& tuning) {
 
 }  // namespace
 
-Choices load_tuned(const Adapter& adapter, const std::filesystem::path& cache_dir, Tuning& tuning) {
-  const std::optional<std::string> note = DiskCache(cache_dir).load_note(key_of(adapter, tuning));
+Choices load_tuned(const Adapter& adapter, const DiskCache& cache, Tuning& tuning) {
+  const std::optional<std::string> note = cache.load_note(key_of(adapter, tuning));
   if (!note) return {};
   const auto stored = nlohmann::json::parse(*note);
   stored.at("tuning").get_to(tuning);
   return stored.at("choices").get<Choices>();
 }
 
-void store_tuned(const Adapter& adapter, const std::filesystem::path& cache_dir, const Tuning& tuning,
-                 const Choices& choices) {
+void store_tuned(const Adapter& adapter, const DiskCache& cache, const Tuning& tuning, const Choices& choices) {
   const nlohmann::json stored = {{"tuning", tuning}, {"choices", choices}};
-  if (!DiskCache(cache_dir).store_note(key_of(adapter, tuning), stored.dump())) {
+  if (!cache.store_note(key_of(adapter, tuning), stored.dump())) {
     fail("the result cannot be stored: cache_dir must name a folder that can be written");
   }
 }

@@ -119,8 +119,7 @@ Block::Block(const Allocator& allocator, Placement placement, int64_t capacity)
   Context& context = allocator.context();
   auto info = make<VkBufferCreateInfo>(VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO);
   info.size = static_cast<uint64_t>(capacity) + kAlignment;  // Vulkan promises no alignment of the address.
-  info.usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
-               VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
+  info.usage = kBufferUsage;
   VmaAllocationInfo allocated{};
   const Capabilities& device = context.adapter.traits.capabilities;
   VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
@@ -162,6 +161,7 @@ std::optional<Buffer::Range> Block::take(int64_t bytes) {
   const uint64_t offset = ((kAlignment - (address_ % kAlignment)) % kAlignment) + (unit * kAlignment);
   return Buffer::Range{this,
                        std::bit_cast<uint64_t>(handle),
+                       std::bit_cast<uint64_t>(buffer_),
                        static_cast<int64_t>(offset),
                        address_ + offset,
                        host_ == nullptr ? nullptr : host_ + offset,

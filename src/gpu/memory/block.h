@@ -12,6 +12,10 @@
 
 namespace ortvk::gpu {
 
+inline constexpr VkBufferUsageFlags kBufferUsage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                                                   VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
+                                                   VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
+
 /// Chooses memory types and follows the driver's budget.
 class Allocator {
  public:
@@ -45,7 +49,6 @@ class Block {
   std::optional<Buffer::Range> take(int64_t bytes);
   void give_back(const Buffer::Range& range);
 
-  [[nodiscard]] VkBuffer buffer() const { return buffer_; }
   [[nodiscard]] int64_t capacity() const { return capacity_; }
   [[nodiscard]] bool empty() const { return live_ranges_ == 0; }
 

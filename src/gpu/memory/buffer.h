@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "ir/error.h"
 
@@ -36,19 +37,24 @@ class Buffer {
   struct Range {
     Block* block = nullptr;
     uint64_t handle = 0;
-    int64_t offset = 0;  ///< In the block's Vulkan buffer.
+    uint64_t vulkan_buffer = 0;
+    int64_t offset = 0;  ///< In that.
     uint64_t address = 0;
     std::byte* host = nullptr;
     bool readable = false;  ///< Whether the host reads it as fast as its own memory.
   };
 
   Buffer(std::shared_ptr<Heap> heap, int64_t size, bool frugal);
+  /// Of memory that somebody else allocated, which `owner` holds. It need not be aligned, and owns no further bytes.
+  Buffer(std::shared_ptr<void> owner, const Range& range, int64_t size)
+      : owner_(std::move(owner)), size_(size), range_(range) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
 
   [[nodiscard]] uint64_t address() const { return range_.address; }
   [[nodiscard]] int64_t size() const { return size_; }
+  [[nodiscard]] bool is_imported() const { return heap_ == nullptr; }
   [[nodiscard]] const Range& range() const { return range_; }
 
   /// Coherent, so nothing needs flushing. May be null for `Placement::kDevice` and `Placement::kBoundary`.
@@ -58,6 +64,7 @@ class Buffer {
   friend class Batch;
 
   std::shared_ptr<Heap> heap_;
+  std::shared_ptr<void> owner_;
   int64_t size_;
   Range range_;
   uint64_t last_use_ = 0;  ///< The ticket of the latest work that touches it. Protected by the queue's mutex.

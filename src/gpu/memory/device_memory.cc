@@ -138,7 +138,9 @@ void Heap::keep_spares(int64_t bytes) {
 Buffer::Buffer(std::shared_ptr<Heap> heap, int64_t size, bool frugal)
     : heap_(std::move(heap)), size_(size), range_(heap_->take(size, frugal)) {}
 
-Buffer::~Buffer() { heap_->give_back(range_, size_); }
+Buffer::~Buffer() {
+  if (heap_) heap_->give_back(range_, size_);
+}
 
 Memory::Memory(std::shared_ptr<Context> context, std::function<void()> reclaim)
     : allocator_(std::make_shared<Allocator>(std::move(context))), reclaim_(std::move(reclaim)) {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "gpu/external.h"
 #include "gpu/memory/device_memory.h"
 #include "gpu/memory/host_copy.h"
 #include "gpu/queue/recording_state.h"
@@ -136,6 +137,21 @@ Ticket Queue::replay(const std::shared_ptr<Recording>& recording, const std::vec
   }
   state.latest = ticket;
   return state.parts.empty() ? latest() : ticket;
+}
+
+void Queue::wait_for(std::shared_ptr<Semaphore> semaphore, uint64_t value) {
+  const Timeline::Pending pending(*timeline_);
+  // What is there already may be what the other side waits for.
+  if (!pending->empty()) pending.submit();
+  pending->awaited = {semaphore->get(), value};
+  pending->keep(std::move(semaphore));
+}
+
+void Queue::signal(std::shared_ptr<Semaphore> semaphore, uint64_t value) {
+  const Timeline::Pending pending(*timeline_);
+  pending->signalled = {semaphore->get(), value};
+  pending->keep(std::move(semaphore));
+  pending.submit();
 }
 
 void Queue::download(std::span<const Download> downloads, bool spin) {

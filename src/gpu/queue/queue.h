@@ -15,6 +15,7 @@ namespace ortvk::gpu {
 class Context;
 class HostCopier;
 class Memory;
+class Semaphore;
 class Timeline;
 
 /// A point on the queue's timeline. Reaching one implies all lower ones, and 0 is always reached.
@@ -50,6 +51,11 @@ class Queue {
   /// Once a replay of it has been timed, its parts share submissions as far as their times allow.
   Ticket replay(const std::shared_ptr<Recording>& recording, const std::vector<std::shared_ptr<Buffer>>& touched,
                 const std::shared_ptr<void>& keep_alive = {}, void (*between)() = nullptr);
+
+  /// Holds all later work back until the semaphore has the value.
+  void wait_for(std::shared_ptr<Semaphore> semaphore, uint64_t value);
+  /// Gives it the value once all earlier work is done, and submits that.
+  void signal(std::shared_ptr<Semaphore> semaphore, uint64_t value);
 
   /// Adds the copies, submits, and waits for them and for all earlier work.
   void download(std::span<const Download> downloads, bool spin);

@@ -1,10 +1,11 @@
 #include "gpu/queue/timeline.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <chrono>
 #include <utility>
 
-#include "gpu/memory/block.h"
 #include "gpu/os.h"
 #include "ir/error.h"
 
@@ -16,12 +17,6 @@ using Clock = std::chrono::steady_clock;
 /// How often a long wait looks for progress.
 constexpr std::chrono::nanoseconds kCheckInterval = std::chrono::milliseconds(250);
 constexpr int64_t kMaxStagedBytes = 32 << 20;
-
-VkSemaphoreCreateInfo timeline_info() {
-  static constexpr VkSemaphoreTypeCreateInfo kType{VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO, nullptr,
-                                                   VK_SEMAPHORE_TYPE_TIMELINE, 0};
-  return {VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &kType, 0};
-}
 
 void refuse_if_lost(const Context& context) {
   if (context.lost()) check(VK_ERROR_DEVICE_LOST, "run work");
@@ -46,9 +41,7 @@ Ticket Timeline::Pending::count_staged(int64_t bytes) const {
 }
 
 Timeline::Timeline(std::shared_ptr<Context> context)
-    : context_(std::move(context)),
-      pool_(context_, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT),
-      semaphore_(*context_, timeline_info(), "create a semaphore") {
+    : context_(std::move(context)), pool_(context_, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT), semaphore_(context_) {
   pending_.emplace_back(1);
 }
 
@@ -69,16 +62,23 @@ void Timeline::submit() {
   std::list<Batch> next;
   next.emplace_back(ticket + 1);
 
-  VkSemaphore semaphore = semaphore_.get();
+  const std::array semaphores{semaphore_.get(), batch.signalled.semaphore};
+  const std::array signalled_values{ticket, batch.signalled.value};
+  const VkPipelineStageFlags stages = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
   auto values = make<VkTimelineSemaphoreSubmitInfo>(VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
-  values.signalSemaphoreValueCount = 1;
-  values.pSignalSemaphoreValues = &ticket;
+  values.waitSemaphoreValueCount = batch.awaited.semaphore == VK_NULL_HANDLE ? 0 : 1;
+  values.pWaitSemaphoreValues = &batch.awaited.value;
+  values.signalSemaphoreValueCount = batch.signalled.semaphore == VK_NULL_HANDLE ? 1 : 2;
+  values.pSignalSemaphoreValues = signalled_values.data();
   auto info = make<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
   info.pNext = &values;
   info.commandBufferCount = static_cast<uint32_t>(commands.size());
   info.pCommandBuffers = commands.data();
-  info.signalSemaphoreCount = 1;
-  info.pSignalSemaphores = &semaphore;
+  info.waitSemaphoreCount = values.waitSemaphoreValueCount;
+  info.pWaitSemaphores = &batch.awaited.semaphore;
+  info.pWaitDstStageMask = &stages;
+  info.signalSemaphoreCount = values.signalSemaphoreValueCount;
+  info.pSignalSemaphores = semaphores.data();
   context_->check(context_->api.vkQueueSubmit(context_->queue, 1, &info, VK_NULL_HANDLE), "submit work");
 
   ++context_->tally.submissions;
@@ -187,7 +187,7 @@ void Timeline::release_all() {
 Batch::Region Batch::use(const Slice& slice) {
   touch(slice.buffer);
   const Buffer::Range& range = slice.buffer->range();
-  return {range.block->buffer(), static_cast<VkDeviceSize>(range.offset + slice.offset)};
+  return {std::bit_cast<VkBuffer>(range.vulkan_buffer), static_cast<VkDeviceSize>(range.offset + slice.offset)};
 }
 
 void Batch::copy(const Slice& to, const Slice& from) {

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "gpu/external.h"
 #include "gpu/memory/buffer.h"
 #include "gpu/queue/command_pool.h"
 #include "gpu/queue/queue.h"
@@ -37,6 +38,14 @@ class Batch {
 
   /// The ticket of the latest batch that touches the buffer.
   static Ticket last_use(const Buffer& buffer) { return buffer.last_use_; }
+
+  /// A value of a semaphore that is not the queue's own, or of none.
+  struct Point {
+    VkSemaphore semaphore = VK_NULL_HANDLE;
+    uint64_t value = 0;
+  };
+  Point awaited;    ///< Before the batch starts.
+  Point signalled;  ///< When it ends.
 
  private:
   struct Region {
@@ -107,7 +116,7 @@ class Timeline {
 
   std::shared_ptr<Context> context_;
   CommandPool pool_;
-  OwnedSemaphore semaphore_;
+  Semaphore semaphore_;
   std::atomic<Ticket> completed_ = 0;  ///< A lower bound.
 
   /// Held while batches are destroyed, so that a wait ends only when the memory of its work is free, whichever thread

@@ -41,6 +41,23 @@ fs::path temporary_path(const fs::path& folder, const Digest& key) {
 
 }  // namespace
 
+std::optional<CompiledShader> Bundle::find(const Digest& key) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = entries_.find(key);
+  return found == entries_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void Bundle::add(const Digest& key, const CompiledShader& shader) {
+  const std::scoped_lock lock(mutex_);
+  if (gathers_) entries_.emplace(key, shader);
+}
+
+Bundle::Entries Bundle::take() {
+  const std::scoped_lock lock(mutex_);
+  gathers_ = false;
+  return std::exchange(entries_, {});
+}
+
 std::optional<CompiledShader> DiskCache::load(const Digest& key) const {
   std::optional<CompiledShader> entry = read(key);
   return entry && !entry->spirv.empty() ? std::move(entry) : std::nullopt;
@@ -49,14 +66,18 @@ std::optional<CompiledShader> DiskCache::load(const Digest& key) const {
 void DiskCache::store(const Digest& key, const CompiledShader& shader) const { static_cast<void>(write(key, shader)); }
 
 std::optional<std::string> DiskCache::load_note(const Digest& key) const {
-  const std::optional<CompiledShader> entry = read(key);
+  std::optional<CompiledShader> entry = bundle_ ? bundle_->find(key) : std::nullopt;
+  if (!entry) entry = read(key);
   if (!entry) return std::nullopt;
+  if (bundle_) bundle_->add(key, *entry);
   return std::string(reinterpret_cast<const char*>(entry->driver_data.data()), entry->driver_data.size());
 }
 
 bool DiskCache::store_note(const Digest& key, std::string_view text) const {
   const auto bytes = std::as_bytes(std::span(text));
-  return write(key, {{}, {bytes.begin(), bytes.end()}});
+  const CompiledShader entry{{}, {bytes.begin(), bytes.end()}};
+  if (bundle_) bundle_->add(key, entry);
+  return write(key, entry);
 }
 
 std::optional<CompiledShader> DiskCache::read(const Digest& key) const {

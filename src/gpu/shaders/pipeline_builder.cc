@@ -63,10 +63,14 @@ int64_t count_spills(const Context& context, VkPipeline pipeline) {
   return 0;
 }
 
-/// Null on a miss, and if the driver turns the entry down.
+/// Of what does not depend on the driver.
+Digest bundle_key(const ShaderSource& source, const ShaderTarget& target) {
+  return digest(cat(kCacheVersion, ' ', target.vulkan13, ' ', digest(source.text)));
+}
+
+/// Null on a miss, and if the driver turns the entry down. One passes over the data of another driver.
 std::shared_ptr<const Pipeline> load(const std::shared_ptr<Context>& context, const ShaderSource& source,
-                                     const DiskCache& disk, const Digest& key) {
-  const std::optional<CompiledShader> shader = disk.load(key);
+                                     const std::optional<CompiledShader>& shader) {
   if (!shader) return nullptr;
   try {
     const OwnedDriverCache cache = open_driver_cache(*context, shader->driver_data);
@@ -126,15 +130,21 @@ std::shared_ptr<const Pipeline> build_pipeline(const std::shared_ptr<Context>& c
   }
   const ShaderTarget target{context->vulkan13, traits.capabilities.max_invocations};
   const Digest key = disk_key(*context, source, target);
-  if (auto pipeline = load(context, source, disk, key)) return pipeline;
-
-  CompiledShader shader{compile_glsl(source, target), {}};
-  ++context->tally.shader_compiles;
-  if (!disk.enabled()) return std::make_shared<Pipeline>(context, source, shader.spirv, VkPipelineCache{});
-  const OwnedDriverCache cache = open_driver_cache(*context, {});
-  auto pipeline = std::make_shared<Pipeline>(context, source, shader.spirv, cache.get());
-  shader.driver_data = read_driver_cache(*context, cache.get());
-  disk.store(key, shader);
+  Bundle* const bundle = disk.bundle();
+  std::optional<CompiledShader> shader = disk.load(key);
+  if (!shader && bundle != nullptr) shader = bundle->find(bundle_key(source, target));
+  std::shared_ptr<const Pipeline> pipeline = load(context, source, shader);
+  if (!pipeline) {
+    shader = {compile_glsl(source, target), {}};
+    ++context->tally.shader_compiles;
+    if (!disk.enabled() && !disk.gathers())
+      return std::make_shared<Pipeline>(context, source, shader->spirv, VkPipelineCache{});
+    const OwnedDriverCache cache = open_driver_cache(*context, {});
+    pipeline = std::make_shared<Pipeline>(context, source, shader->spirv, cache.get());
+    shader->driver_data = read_driver_cache(*context, cache.get());
+    disk.store(key, *shader);
+  }
+  if (shader && bundle != nullptr) bundle->add(bundle_key(source, target), *shader);
   return pipeline;
 }
 

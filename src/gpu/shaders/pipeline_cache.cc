@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <exception>
+#include <set>
 #include <system_error>
 #include <thread>
 
-#include "gpu/shaders/disk_cache.h"
 #include "gpu/shaders/pipeline_builder.h"
 
 namespace ortvk::gpu {
@@ -32,7 +32,7 @@ void run_on_threads(size_t count, const Work& work) {
 }  // namespace
 
 std::vector<std::shared_ptr<const Pipeline>> PipelineCache::get(std::span<const ShaderSource> sources,
-                                                                const std::filesystem::path& cache_dir) {
+                                                                const DiskCache& disk) {
   std::vector<Key> keys;
   keys.reserve(sources.size());
   for (const ShaderSource& source : sources) keys.emplace_back(digest(source.text), source.subgroup_size);
@@ -40,11 +40,14 @@ std::vector<std::shared_ptr<const Pipeline>> PipelineCache::get(std::span<const 
   std::vector<Result> results;
   results.reserve(sources.size());
   std::vector<Job> jobs;
+  std::set<Key> building;
   {
     const std::scoped_lock lock(mutex_);
     for (size_t i = 0; i < sources.size(); ++i) {
       Entry& entry = entries_[keys[i]];
-      if (!entry.result.valid()) {
+      // A pipeline does not keep what it was built from.
+      if (!entry.result.valid() || (disk.gathers() && !building.contains(keys[i]))) {
+        building.insert(keys[i]);
         jobs.push_back({keys[i], &sources[i], {}});
         entry.result = jobs.back().promise.get_future().share();
       }
@@ -53,7 +56,7 @@ std::vector<std::shared_ptr<const Pipeline>> PipelineCache::get(std::span<const 
     }
     evict();
   }
-  if (!jobs.empty()) build(jobs, cache_dir);
+  if (!jobs.empty()) build(jobs, disk);
 
   std::vector<std::shared_ptr<const Pipeline>> pipelines;
   pipelines.reserve(results.size());
@@ -61,10 +64,9 @@ std::vector<std::shared_ptr<const Pipeline>> PipelineCache::get(std::span<const 
   return pipelines;
 }
 
-void PipelineCache::build(std::span<Job> jobs, const std::filesystem::path& cache_dir) {
+void PipelineCache::build(std::span<Job> jobs, const DiskCache& disk) {
   // The longest first, so that no thread starts a slow one when the others are nearly done.
   std::ranges::sort(jobs, std::greater{}, [](const Job& job) { return job.source->text.size(); });
-  const DiskCache disk(cache_dir);
   std::atomic<size_t> next = 0;
   run_on_threads(jobs.size(), [&] {
     for (size_t i = next++; i < jobs.size(); i = next++) {

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <future>
 #include <map>
 #include <memory>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "gpu/hash.h"
+#include "gpu/shaders/disk_cache.h"
 #include "gpu/shaders/pipeline.h"
 
 namespace ortvk::gpu {
@@ -29,8 +29,7 @@ class PipelineCache {
   explicit PipelineCache(std::shared_ptr<Context> context, size_t capacity = kDefaultCapacity)
       : context_(std::move(context)), capacity_(capacity) {}
 
-  std::vector<std::shared_ptr<const Pipeline>> get(std::span<const ShaderSource> sources,
-                                                   const std::filesystem::path& cache_dir);
+  std::vector<std::shared_ptr<const Pipeline>> get(std::span<const ShaderSource> sources, const DiskCache& disk);
 
  private:
   using Key = std::pair<Digest, int>;  ///< The text and the subgroup size.
@@ -47,7 +46,7 @@ class PipelineCache {
     std::promise<std::shared_ptr<const Pipeline>> promise;
   };
 
-  void build(std::span<Job> jobs, const std::filesystem::path& cache_dir);
+  void build(std::span<Job> jobs, const DiskCache& disk);
   void evict();
 
   std::shared_ptr<Context> context_;

@@ -85,8 +85,12 @@ void* TensorMemory::allocate(int64_t size) {
   const bool for_session = session != nullptr && session->device()->adapter().id == device_id_;
   auto device = for_session ? session->device() : gpu::Device::open(device_id_);
   auto buffer = for_session ? session->allocate(size, gpu::Placement::kBoundary) : device->allocate(size);
+  return adopt(std::move(device), std::move(buffer));
+}
+
+void* TensorMemory::adopt(std::shared_ptr<gpu::Device> device, std::shared_ptr<gpu::Buffer> buffer) {
   const std::scoped_lock lock(mutex_);
-  const uintptr_t address = free_address(size);
+  const uintptr_t address = free_address(buffer->size());
   allocations_.emplace(address, Allocation{std::move(device), std::move(buffer), {}});
   return reinterpret_cast<void*>(address);
 }
@@ -126,8 +130,10 @@ TensorMemory::Range TensorMemory::for_writing(const void* pointer, int64_t size)
 void TensorMemory::upload(void* to, const void* from, int64_t size) {
   const Range range = for_writing(to, size);
   const gpu::Ticket ticket = range.device->queue().upload(range.slice, from);
-  if (size > kMostQueuedBytes) RunScope::after_wait(range.device, ticket, {});
-  if (size == 0 || size > kMostShadowBytes) return;
+  // Imported memory has other readers and writers.
+  const bool is_shared = range.slice.buffer->is_imported();
+  if (size > kMostQueuedBytes || is_shared) RunScope::after_wait(range.device, ticket, {});
+  if (size == 0 || size > kMostShadowBytes || is_shared) return;
   const auto* bytes = static_cast<const std::byte*>(from);
   auto shadow = std::make_shared<const std::vector<std::byte>>(bytes, bytes + size);
   const std::scoped_lock lock(mutex_);

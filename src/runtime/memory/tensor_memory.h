@@ -41,6 +41,8 @@ class TensorMemory {
 
   /// Never null, and distinct for zero bytes too. Inside a run, the memory is that of the run's session.
   void* allocate(int64_t size);
+  /// The same for a buffer that is there already.
+  void* adopt(std::shared_ptr<gpu::Device> device, std::shared_ptr<gpu::Buffer> buffer);
   /// The memory is reused only after the queued work that touches it.
   void free(void* pointer);
 

@@ -42,7 +42,7 @@ void build_pipelines(const Context& context, std::span<ReadyVariant* const> unbu
   // Texts are large and seldom needed twice, so they are not kept.
   for (kernels::Dispatch* dispatch : dispatches)
     sources.push_back(source_of(*dispatch, std::exchange(dispatch->text, {})));
-  const auto pipelines = context.device->pipelines(sources, context.options.cache_dir);
+  const auto pipelines = context.device->pipelines(sources, context.cache());
   auto next = pipelines.begin();
   for (ReadyVariant* ready : unbuilt) {
     const auto first = std::exchange(next, next + static_cast<std::ptrdiff_t>(ready->variant.dispatches.size()));
@@ -179,7 +179,7 @@ void Schedule::build_sliced(const Context& context, const std::set<const kernels
       }
     }
   }
-  const auto pipelines = context.device->pipelines(sources, context.options.cache_dir);
+  const auto pipelines = context.device->pipelines(sources, context.cache());
   for (size_t i = 0; i < missing.size(); ++i) sliced_[missing[i]] = pipelines[i];
 }
 

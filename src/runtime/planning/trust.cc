@@ -149,7 +149,7 @@ std::optional<bool> Trust::verdict(const Context& context, const std::string& fa
   const std::scoped_lock lock(mutex_);
   if (const auto known = verdicts_.find(family); known != verdicts_.end()) return known->second;
   const gpu::Digest key = key_of(context, family);
-  const gpu::DiskCache disk(context.options.cache_dir);
+  const gpu::DiskCache disk = context.cache();
   std::optional<std::string> problem = disk.load_note(key);
   if (!problem) {
     const std::scoped_lock shared_lock(known_problems().mutex);
@@ -173,7 +173,7 @@ Trust::Outcome Trust::check(const Context& context, const std::string& family) {
 void Trust::conclude(const Context& context, const std::string& family, const Outcome& outcome) {
   const std::scoped_lock lock(mutex_);
   if (outcome.has_run) {
-    gpu::DiskCache(context.options.cache_dir).store_note(key_of(context, family), outcome.problem);
+    context.cache().store_note(key_of(context, family), outcome.problem);
     adopt(context, family, outcome.problem);
   } else if (verdicts_.emplace(family, false).second && warn_) {
     warn_(cat("The kernel ", family, " is off for this session, since ", outcome.problem));

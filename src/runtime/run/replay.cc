@@ -140,7 +140,7 @@ void Replayer::write_late(const Instance& instance, ir::Evaluator& sizes) const 
 void Replayer::replay(const Context& context, std::span<const gpu::Slice> boundary, ir::Evaluator& sizes,
                       const ProfileSink& profile) {
   if (plan_.steps.empty()) {
-    if (profile) profile({});
+    if (profile) profile({}, {});
     return;
   }
   const auto flight = std::make_shared<Flight>();
@@ -156,6 +156,7 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
   }
   flight->scratch = context.memory->scratch()->take(*context.memory, plan_.scratch_bytes, instance.scratch_id);
   if (!instance.recording || instance.scratch_id != flight->scratch.id ||
+      instance.step_of_command.empty() != !profile ||
       instance.flops_per_submission != context.device->flops_per_submission()) {
     record(context, instance, flight->scratch, profile != nullptr);
   }
@@ -180,11 +181,12 @@ void Replayer::replay(const Context& context, std::span<const gpu::Slice> bounda
   write_late(instance, sizes);
 
   RunScope::stop_if_terminated();
+  const auto queued = profile ? DispatchLog::Clock::now() : DispatchLog::Clock::time_point();
   gpu::Ticket ticket = queue.replay(instance.recording, touched, flight, RunScope::stop_if_terminated);
   if (flight->canaries) ticket = flight->canaries->collect(*context.device);
-  const auto check = [flight, profile] {
+  const auto check = [flight, profile, queued] {
     const Replayer& self = *flight->owner;
-    if (profile) profile(self.describe(flight->instance));
+    if (profile) profile(queued, self.describe(flight->instance));
     if (flight->canaries) flight->canaries->check();
     uint32_t status = 0;
     if (self.plan_.can_fail) std::memcpy(&status, flight->instance.table->mapped(), sizeof(status));

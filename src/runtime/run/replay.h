@@ -21,7 +21,7 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
 
-  using ProfileSink = std::function<void(std::vector<DispatchRecord>)>;
+  using ProfileSink = std::function<void(DispatchLog::Clock::time_point queued, const std::vector<DispatchRecord>&)>;
 
   /// Queues one run over the inputs followed by the outputs. A failed requirement is raised by the thread's next wait,
   /// where `profile`, if there is one, is called too.

@@ -1,10 +1,13 @@
 #include "gpu/queue/queue.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <thread>
 
 #include "device_fixture.h"
+#include "gpu/adapter/instance.h"
+#include "gpu/external.h"
 
 namespace ortvk::gpu {
 namespace {
@@ -52,6 +55,28 @@ TEST_P(QueueTest, UploadDoesNotOvertakeEarlierWork) {
   queue.upload({source.buffer, 0, 4}, Words{9}.data());
   EXPECT_THAT(downloaded(device, source), ElementsAre(9, 27));
   EXPECT_THAT(downloaded(device, saved), ElementsAre(1, 2));
+}
+
+TEST_P(QueueTest, SemaphoresHoldLaterWorkBackAndTellOfItsEnd) {
+  const Context& context = device.context();
+  const auto semaphore = std::make_shared<Semaphore>(device.shared_context());
+  const Slice slice = uploaded(device, {1, 2});
+  const Command command = command_on(device, scale_shader(2), slice);
+  const auto recording = device.record({&command, 1}, false);
+  queue.wait_for(semaphore, 1);
+  const Ticket ticket = queue.replay(recording, {slice.buffer});
+  queue.signal(semaphore, 2);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT_FALSE(queue.finished(ticket));
+
+  const VkSemaphoreSignalInfo drawn{VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, nullptr, semaphore->get(), 1};
+  const auto signal = reinterpret_cast<PFN_vkSignalSemaphore>(
+      Instance::get().api().vkGetDeviceProcAddr(context.device, "vkSignalSemaphore"));
+  ASSERT_EQ(signal(context.device, &drawn), VK_SUCCESS);
+  const uint64_t computed = 2;
+  const VkSemaphoreWaitInfo wait{VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, nullptr, 0, 1, &drawn.semaphore, &computed};
+  EXPECT_EQ(context.api.vkWaitSemaphores(context.device, &wait, 10'000'000'000), VK_SUCCESS);
+  EXPECT_THAT(downloaded(device, slice), ElementsAre(3, 5));
 }
 
 TEST_P(QueueTest, FillsAnyRangeOfBytes) {
