@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime as ort
 
+import onnxruntime_ep_vulkan as vulkan
 from benchmarks import networks
 from benchmarks.catalogue import ModelFile
 from benchmarks.checks import PRECISIONS, checked_error, cpu_session
@@ -35,21 +37,33 @@ def run(arguments: argparse.Namespace) -> Iterator[Result]:
         print(f"start in {name}", file=sys.stderr)
         precision = PRECISIONS[name]
         result: Result = {"type": name, "failures": []}
-        with tempfile.TemporaryDirectory() as folder:
-            np.savez(Path(folder, "inputs.npz"), **networks.cast(feeds, precision.file_dtype))  # type: ignore[arg-type]
-            options = precision.options | dict(arguments.option) | {"cache_dir": str(Path(folder, "provider"))}
-            try:
-                for caches in ("cold", "warm"):
-                    times = _start(_file(precision.file_dtype).path, options, folder)
-                    checked_error(np.load(Path(folder, "output.npy")), expected, precision.tolerance)
-                    result[caches] = times
-            except (subprocess.SubprocessError, ValueError) as error:
-                result["failures"].append(f"start in {name}: {error}")
+        for kind in ("", "EPContext, "):
+            with tempfile.TemporaryDirectory() as folder:
+                np.savez(Path(folder, "inputs.npz"), **networks.cast(feeds, precision.file_dtype))  # type: ignore[arg-type]
+                model, options = _file(precision.file_dtype).path, precision.options | dict(arguments.option)
+                if kind:
+                    model = _compile(model, options, Path(folder, "compiled.onnx"))
+                options["cache_dir"] = str(Path(folder, "provider"))
+                try:
+                    for caches in ("cold", "warm"):
+                        times = _start(model, options, folder)
+                        checked_error(np.load(Path(folder, "output.npy")), expected, precision.tolerance)
+                        result[kind + caches] = times
+                except (subprocess.SubprocessError, ValueError) as error:
+                    result["failures"].append(f"start in {name}: {error}")
         yield result
 
 
 def _file(dtype: str) -> ModelFile:
     return ModelFile("resnet50", 1, dtype)
+
+
+def _compile(model: Path, options: dict[str, str], path: Path) -> Path:
+    settings = ort.SessionOptions()
+    settings.add_session_config_entry("ep.context_enable", "1")
+    settings.add_session_config_entry("ep.context_file_path", str(path))
+    ort.InferenceSession(model, settings, [vulkan.provider(**options)], enable_fallback=0)
+    return path
 
 
 def _start(model: Path, options: dict[str, str], folder: str) -> Any:
@@ -66,7 +80,7 @@ def describe(results: list[Result], arguments: argparse.Namespace) -> str:
             *(f"{each[caches][key]:.0f}" for key in ("register_ms", "load_ms", "run_ms", "total_ms")),
         ]
         for each in results
-        for caches in ("cold", "warm")
+        for caches in ("cold", "warm", "EPContext, cold", "EPContext, warm")
         if caches in each
     ]
     header = ["type", "caches", "register ms", "load ms", "first run ms", "load and first run ms"]

@@ -26,12 +26,11 @@ class Decoder:
         self._session, self._binding = session, session.io_binding()
         self._inputs = {each.name: each for each in session.get_inputs()}
         self._mask = np.ones((1, capacity), np.int64)
-        device = [each.device for each in ort.get_ep_devices() if each.ep_name == vulkan.get_ep_name()][device_id]
         shape = (1, config["num_key_value_heads"], capacity, config["head_size"])
         for name, past in self._inputs.items():
             if name.startswith("past_key_values."):
                 dtype = np.float16 if past.type == "tensor(float16)" else np.float32
-                value = ort.OrtValue.ortvalue_from_shape_and_type(shape, dtype, "gpu", device_id, device.vendor_id)
+                value = vulkan.empty(shape, dtype, device_id)
                 # One value as past and present: GroupQueryAttention appends to it in place.
                 self._binding.bind_ortvalue_input(name, value)
                 self._binding.bind_ortvalue_output(name.replace("past_key_values", "present"), value)

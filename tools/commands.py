@@ -60,12 +60,15 @@ class Commands:
         if platform := next((flag for flag in ("--windows", "--arm", "--metal") if flag in arguments), None):
             return int(not self._platform_passes(platform, [each for each in arguments if each != platform]))
         models = ["models"] if "--models" in arguments else []
+        if models:
+            dependencies.install()
+            dependencies.install_large_libraries()
         pytest = [str(PYTHON), "-m", "pytest", "--require-validation", *arguments]
         if set(arguments) - {"--models"}:
-            self._prepare("ray", *models, targets=build.LIBRARIES)
+            self._prepare("ray", "small-libraries", *models, targets=build.LIBRARIES)
             _become(pytest, environment())
 
-        self._prepare("audit", "lint", "ray", *models, targets=())
+        self._prepare("audit", "lint", "ray", "small-libraries", *models, targets=())
         variables = environment()
         # The tests run each shader about once, so lavapipe's optimiser would cost more time than it saves.
         variables.setdefault("GALLIVM_PERF", "nopt")

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tools.project import HOME, PREFIX, PYTHON, SETTINGS, VENV, DevError, log, once, run
 
+LIBRARIES_PYTHON = HOME / "large-libraries/bin/python"
+
 
 def install(*groups: str) -> None:
     """Installs what every command needs, and the named dependency groups of pyproject.toml."""
@@ -29,6 +31,17 @@ def install_apart(group: str) -> Path:
     options = ("--upgrade", "--no-deps", "--target", str(folder))
     once(folder, group, requirements, partial(pip_install, requirements, *options))
     return folder
+
+
+def install_large_libraries() -> None:
+    """They get an environment of their own, as they need an older transformers than the benchmarks do."""
+    folder, requirements = LIBRARIES_PYTHON.parents[1], SETTINGS["dependency-groups"]["large-libraries"]
+
+    def fill() -> None:
+        run(sys.executable, "-m", "venv", "--without-pip", folder)
+        pip_install(requirements, python=LIBRARIES_PYTHON)
+
+    once(folder, "large-libraries", requirements, fill)
 
 
 def conda_prefix(name: str) -> Path:
@@ -55,10 +68,10 @@ def _create_venv() -> None:
         raise DevError("this Python has neither ensurepip nor pip; on Debian and Ubuntu, install python3-venv")
 
 
-def pip_install(requirements: list[str], *options: str) -> None:
+def pip_install(requirements: list[str], *options: str, python: Path = PYTHON) -> None:
     log(f"installing from PyPI: {', '.join(requirements)}")
     options += ("--quiet", "--no-compile", "--disable-pip-version-check")
-    run(PYTHON, "-m", "pip", "install", *options, *requirements)
+    run(PYTHON, "-m", "pip", "--python", python, "install", *options, *requirements)
 
 
 def _conda_install() -> None:

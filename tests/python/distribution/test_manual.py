@@ -53,8 +53,15 @@ def test_readme_names_real_dev_commands():
     assert {arguments[0] for arguments in shell_lines(README, "./dev")} <= vars(commands.Commands).keys()
 
 
-def test_options_page_keeps_tensors_on_the_device(model):
-    variables = run_python(ROOT / "docs/options.md")
+@pytest.mark.parametrize("page", ["options", "compiled-models"])
+def test_page_opens_a_session(model, page):
+    x = np.ones((2, 4), np.float32)
+    (y,) = run_python(ROOT / f"docs/{page}.md")["session"].run(None, {"x": x})
+    np.testing.assert_allclose(y, model(x), rtol=4e-3, atol=4e-3)
+
+
+def test_page_keeps_tensors_on_the_device(model):
+    variables = run_python(ROOT / "docs/gpu-memory.md")
     np.testing.assert_allclose(variables["y"].numpy(), model(variables["x"].numpy()), rtol=4e-3, atol=4e-3)
 
 

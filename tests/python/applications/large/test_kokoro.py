@@ -13,10 +13,11 @@ import onnx
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
-from onnx import helper, numpy_helper
+from onnx import helper
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 from transformers.audio_utils import mel_filter_bank, spectrogram, window_function
 
+from applications.kokoro import KOKORO, made_up_voice
 from benchmarks.applications import whisper
 from benchmarks.checks import checked_error, cpu_session
 from examples.speak import to_phonemes
@@ -24,7 +25,6 @@ from harness import Session
 
 pytestmark = pytest.mark.downloads
 
-KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 RATE, WHISPER_RATE = 24000, 16000
 FRAME, HOP, BINS = 20, 5, 11
 SOURCE, FEATURES = (f"/decoder/decoder/generator/{node}_output_0" for node in ("Reshape_3", "Concat_3"))
@@ -37,19 +37,7 @@ def published():
 
 @pytest.fixture(scope="module")
 def voice(published):
-    """A made-up voice that speaks, which a random one does not.
-
-    Training moves a layer's weights by its input times what it moves the bias by. So the layers that read a half of the
-    voice give that half's usual direction away, as the product of their weights and biases.
-    """
-    graph = onnx.load(published).graph
-    weights = {each.name: each for each in graph.initializer}
-    halves = []
-    for half in ("/decoder/Slice_output_0", "/encoder/Slice_output_0"):
-        layers = [node.input[1:] for node in graph.node if node.op_type == "Gemm" and node.input[0] == half]
-        usual = sum(numpy_helper.to_array(weights[b]) @ numpy_helper.to_array(weights[w]) for w, b in layers)
-        halves.append(usual / np.linalg.norm(usual))
-    return np.concatenate(halves)[None]
+    return made_up_voice(published)
 
 
 def to_feeds(text, voice, speed):
