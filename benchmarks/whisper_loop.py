@@ -1,4 +1,4 @@
-"""Times a token of examples/transcribe.py beside the CPU provider, on random weights: python -m benchmarks.whisper_loop"""
+"""Times a token of examples/transcribe.py beside the CPU provider, on random weights."""
 
 import itertools
 import statistics

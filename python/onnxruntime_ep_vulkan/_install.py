@@ -91,7 +91,7 @@ class _Installation:
         self.patches.callback(setattr, owner, name, stored)
 
     def _has_gpu(self, *, will_use: bool) -> bool:
-        """Says once why not. A process that has started Vulkan cannot fork workers, so a mere question goes to another."""
+        """Says once why not. Starting Vulkan rules out forking, so a mere question goes to another process."""
         with _lock:
             if _devices.forked_after_start():
                 self._problem = (

@@ -102,7 +102,7 @@ def _suppression(g: Layers) -> Array:
     """Each box overlaps its neighbours by a third, and the scores fall from left to right."""
     starts = np.arange(30, dtype=np.float32)
     boxes = np.stack([0 * starts, starts, 0 * starts + 1, starts + 2], -1)
-    g("NonMaxSuppression", g.feed(boxes[None]), g.feed(30 - starts[None, None]), [30], np.float32([0.25]))
+    g("NonMaxSuppression", g.feed(boxes[None]), g.feed(30 - starts[None, None]), [30], np.array([0.25], np.float32))
     return np.array([[0, 0, box] for box in range(0, 30, 2)])
 
 

@@ -30,6 +30,9 @@ std::vector<Pointer> expressions_of(AnyNode& node) {
     }
     for (auto& element : recurrence->initial) all.push_back(&element);
   }
+  if (auto* rule = std::get_if<DeltaRule>(&node.op)) {
+    all = {&rule->query, &rule->key, &rule->value, &rule->decay, &rule->rate, &rule->initial};
+  }
   if (auto* scan = std::get_if<Scan>(&node.op)) all = {&scan->term, &scan->restart};
   if (auto* sort = std::get_if<Sort>(&node.op)) all = {&sort->key};
   if (auto* scatter = std::get_if<Scatter>(&node.op)) all = {&scatter->target};
@@ -50,6 +53,8 @@ Shape Node::domain() const {
   if (const auto* attention = std::get_if<Attention>(&op)) {
     return joined(shape, Shape{attention->keys, attention->features});
   }
+  if (const auto* rule = std::get_if<DeltaRule>(&op))
+    return joined(shape, Shape{rule->steps, rule->features, rule->queries});
   if (const auto* sort = std::get_if<Sort>(&op)) return joined(shape, Shape{sort->candidates, sort->words});
   if (const auto* scatter = std::get_if<Scatter>(&op)) return joined(shape, scatter->extents);
   if (is<Suppress>()) return joined(shape, Shape{shape.back()});

@@ -138,6 +138,24 @@ struct Recurrence {
   std::vector<Expr> initial;  ///< Each state's element before the first step.
 };
 
+/// Linear attention. Each step scales the rows of a state of [features, value features] by `decay`, adds the outer
+/// product of `key` and a change, and multiplies each of `queries` queries by the state. The change is `value`, or with
+/// a `rate` that times what `value` differs by from `key` times the state.
+///
+/// The node's shape is [batch, heads, steps * queries + features, value features]: the queries' results, and then the
+/// last state. Its further axes run over the steps, the features and the queries. Only the result may depend on axis 2.
+struct DeltaRule {
+  Size steps;
+  int64_t features = 0;
+  int64_t queries = 1;
+  Expr query;
+  Expr key;
+  Expr value;
+  Expr decay;
+  Expr rate;     ///< May be undefined.
+  Expr initial;  ///< The state's element before the first step.
+};
+
 /// Local 0 is `term` reduced along `axis`, up to the element's own place.
 struct Scan {
   Reduction reduction = Reduction::kSum;
@@ -173,7 +191,7 @@ struct Suppress {
 };
 
 using Primitive = std::variant<Input, Constant, Map, Reduce, Rows, Product, Attention, Recurrence, Scan, Sort, Scatter,
-                               Suppress, Append>;
+                               Suppress, Append, DeltaRule>;
 
 /// What reducing nothing gives.
 Expr identity_of(Reduction reduction, DType type);

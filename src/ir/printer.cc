@@ -119,7 +119,7 @@ std::string to_string(const Expr& expr) {
 
 std::string to_string(const Graph& graph) {
   static constexpr std::array kKinds{"input",      "constant", "map",  "reduce",  "rows",     "product", "attention",
-                                     "recurrence", "scan",     "sort", "scatter", "suppress", "append"};
+                                     "recurrence", "scan",     "sort", "scatter", "suppress", "append", "delta"};
   static_assert(kKinds.size() == std::variant_size_v<Primitive>);
   std::string text;
   for (const ValueId value : graph.order()) {

@@ -9,6 +9,7 @@ namespace ortvk::kernels {
 
 std::unique_ptr<Kernel> make_append(const Target& target);
 std::unique_ptr<Kernel> make_decoding_attention(const Target& target);
+std::unique_ptr<Kernel> make_delta_rule(const Target& target);
 std::unique_ptr<Kernel> make_direct_attention(const Target& target);
 std::unique_ptr<Kernel> make_direct_gemm(const Target& target);
 std::unique_ptr<Kernel> make_gemv(const Target& target);

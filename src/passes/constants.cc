@@ -33,7 +33,8 @@ Node renumbered(Node node, const std::map<ValueId, ValueId>& numbers) {
 /// Nothing if the node depends on an input or on a symbol.
 std::optional<ir::Hash> key_of(const Node& node, const std::map<ValueId, ir::Hash>& keys) {
   const ir::Shape domain = node.domain();
-  if (node.is<ir::Input>() || node.is<ir::Append>() || node.is<ir::Recurrence>() || !ir::is_static(domain))
+  if (node.is<ir::Input>() || node.is<ir::Append>() || node.is<ir::Recurrence>() || node.is<ir::DeltaRule>() ||
+      !ir::is_static(domain))
     return std::nullopt;
   ir::Hash key;
   key.add(static_cast<uint64_t>(node.type)).add(node.op.index()).add(node.shape.size());

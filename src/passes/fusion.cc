@@ -108,6 +108,7 @@ class Fuser {
     if (!allows(producer, reader)) return false;
     if (policy_ != gpu::Fusion::kAll && producer.origin != reader.origin && !uses_.is_private(value)) return false;
     if (cost_of(producer.result) <= kCheap) return true;
+    if (reader.is<ir::DeltaRule>()) return false;  // Each column of the state reads all of a step's operands.
     ir::HashSet loads;
     for (const Expr* expr : reader.expressions()) {
       for (const Expr& load : loads_of(value, *expr)) loads.insert(load.hash());

@@ -1,4 +1,4 @@
-"""A layer for each kernel family at the sizes of real networks, and three such networks. Equal layers are not repeated."""
+"""A layer for each kernel family at the sizes of real networks, and three such networks. No layer is repeated."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,6 +1,9 @@
 // Operators on weights of a few bits, which have a scale for each block. The weights stay as the model stores them,
 // so a table that is both an embedding and a projection is on the device once.
 
+#include <array>
+
+#include "ops/math/codes.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {
@@ -10,26 +13,6 @@ int64_t read_bits(Attributes& attributes) {
   const int64_t bits = attributes.get("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8) decline("weights of ", bits, " bits are not supported");
   return bits;
-}
-
-/// Code number `index.back()` of a row of bytes, which fill from their low bits.
-Expr code_at(const Value& bytes, const Index& index, int64_t bits) {
-  const int64_t in_byte = 8 / bits;
-  const Expr byte = bytes.at(with(index, index.size() - 1, index.back() / in_byte));
-  if (in_byte == 1) return byte;
-  return byte >> cast(value_of(index.back() % in_byte * bits), DType::kU8) & ((1 << bits) - 1);
-}
-
-/// The same for any tensor that holds a matrix of `shape` bytes. A weight is read as one of narrow elements instead,
-/// in which the kernels can see whole vectors of codes.
-Element codes_of(const Value& bytes, const Shape& shape, int64_t bits) {
-  const ir::Node& node = bytes.graph()[bytes.id()];
-  if (bits == 8 || !node.is<ir::Constant>()) {
-    return [matrix = reshape(bytes, shape), bits](const Index& index) { return code_at(matrix, index, bits); };
-  }
-  const DType type = bits == 2 ? DType::kU2 : DType::kU4;
-  const Value codes(bytes.graph(), bytes.graph().add({type, {shape[0], shape[1] * (8 / bits)}, node.op}));
-  return [codes](const Index& index) { return codes.at(index); };
 }
 
 void expect_count(const Value& x, const Shape& shape, const char* what) {
@@ -86,6 +69,43 @@ Lowering MatMulNBits(Attributes& attributes) {
   };
 }
 
+// The levels of bitsandbytes' FP4, and those of NF4 (Dettmers and others, 2023).
+constexpr std::array kFp4{0.0F,  1.0F / 192,  2.0F / 3,  1.0F,  1.0F / 3,  0.5F,  1.0F / 6,  0.25F,
+                          -0.0F, -1.0F / 192, -2.0F / 3, -1.0F, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F};
+constexpr std::array kNf4{-1.0F,        -0.69619280F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F,
+                          -0.09105004F, 0.0F,         0.07958030F,  0.16093020F,  0.24611230F,  0.33791524F,
+                          0.44070983F,  0.56261700F,  0.72295684F,  1.0F};
+
+Lowering MatMulBnb4(Attributes& attributes) {
+  attributes.ignore("training_mode");  // It only turns another kernel's shortcut off.
+  const auto inputs = attributes.required<int64_t>("K");
+  const auto outputs = attributes.required<int64_t>("N");
+  const auto block = attributes.required<int64_t>("block_size");
+  const auto kind = attributes.required<int64_t>("quant_type");
+  if (inputs < 0 || outputs < 0 || block < 1) decline("K and N must not be negative, and block_size must be positive");
+  if (kind != 0 && kind != 1) decline("quant_type must be 0 or 1");
+  return [=, transposed = attributes.flag("transB", true)](Call& call) {
+    const Value x = call.input(0);
+    const int64_t depth = transposed ? inputs : outputs;
+    if (x.extent(-1) != depth) fail("the input's last axis must have ", depth, " elements");
+    const Size count = Size(inputs) * outputs;
+    expect_count(call.input(1), {ceil_div(count, 2)}, "B");
+    expect_count(call.input(2), {ceil_div(count, block)}, "'absmax'");
+    const Value bytes = reshape(call.input(1), {call.input(1).count()});
+    const Value scales = reshape(call.input(2), {call.input(2).count()});
+    const size_t last = x.rank() - 1;
+    return product(
+        like(x, with(x.shape(), last, transposed ? outputs : inputs)), {depth},
+        [&](const Index& i, const Index& k) { return x.at(with(i, last, k[0])); },
+        [&](const Index& i, const Index& k) {
+          const Size place = transposed ? (i.back() * inputs) + k[0] : (k[0] * inputs) + i.back();
+          const Expr byte = bytes.at({place / 2});
+          const Expr code = select(equals(place % 2, 0), byte >> 4, byte);
+          return level_of(code, kind == 0 ? kFp4 : kNf4) * scales.at({place / block});
+        });
+  };
+}
+
 Lowering GatherBlockQuantized(Attributes& attributes) {
   const int64_t block = attributes.get("block_size", 128);
   if (block < 1) decline("block_size must be positive");
@@ -127,6 +147,7 @@ std::vector<Operator> block_quantized_operators() {
   constexpr ir::TypeSet kCodes{DType::kI4, DType::kU4, DType::kU8};
   return {
       {"GatherBlockQuantized", Since(1), 4, kCodes, GatherBlockQuantized, ir::Role::kOther, kMicrosoft},
+      {"MatMulBnb4", Since(1), 3, kFloats, MatMulBnb4, ir::Role::kLinear, kMicrosoft},
       {"MatMulNBits", Since(1), 6, kFloats, MatMulNBits, ir::Role::kLinear, kMicrosoft},
   };
 }

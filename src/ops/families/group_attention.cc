@@ -40,23 +40,27 @@ struct Settings {
   bool rotary = false;
   bool interleaved = false;
   bool smooth = false;
+  bool slides = false;  ///< Whether the cache holds only the latest keys.
 };
 
 /// Where a run's tokens lie in the cache. The host looks at the total length only to tell a first prompt and to size
 /// the cache, so that all steps over a full-length cache share one plan. The true lengths are read on the device.
 class Lengths {
  public:
-  Lengths(Call& call, const Size& batch, Size tokens, Size fresh, Size past)
+  /// `window` is 0 unless the cache slides.
+  Lengths(Call& call, const Size& batch, Size tokens, Size fresh, Size past, int64_t window)
       : call_(call),
         last_keys_(call.input(kLastKeys)),
         total_(call.size(call.input(kTotalLength))),
         tokens_(std::move(tokens)),
         fresh_(std::move(fresh)),
-        past_(std::move(past)) {
+        past_(std::move(past)),
+        window_(window) {
     if (last_keys_.count() != batch) fail("seqlens_k must have one element for each of the batch");
     last_keys_ = reshape(last_keys_, {batch});
     if (total_ < tokens_) fail("total_sequence_length is less than the number of new tokens");
-    capacity_ = total_ <= past_ ? past_ : total_;
+    if (past_ < window_) fail("a sliding cache must have room for local_window_size keys");
+    capacity_ = window_ > 0 ? past_ + fresh_ : total_ <= past_ ? past_ : total_;
     is_prompt_ = !tokens_.is(1) && total_ == tokens_;
   }
 
@@ -72,6 +76,15 @@ class Lengths {
   [[nodiscard]] Size first_token(const Size& batch) const { return is_prompt_ ? 0 : length(batch) - tokens_; }
   [[nodiscard]] Size first_fresh(const Size& batch) const { return fresh_.is(0) ? length(batch) : first_token(batch); }
 
+  /// How many of `count` keys a sliding cache has dropped. It drops as many at once as it can spare.
+  [[nodiscard]] Size dropped(const Size& count) const {
+    if (window_ == 0) return 0;
+    const Size spare = past_ - window_ + 1;
+    return ceil_div(max(count - past_, 0), spare) * spare;
+  }
+  /// The position of the cache's first key before the run.
+  [[nodiscard]] Size origin(const Size& batch) const { return dropped(first_token(batch)); }
+
   /// `size`, which also fails the run if the length does not fit.
   [[nodiscard]] Expr checked(const Size& batch, const Size& size) const {
     const Size last = to_size(last_keys_.at({batch}));
@@ -81,7 +94,7 @@ class Lengths {
   }
 
  private:
-  [[nodiscard]] Size limit() const { return min(capacity_, past_ + fresh_); }
+  [[nodiscard]] Size limit() const { return window_ > 0 ? Size(ir::kMaxElements / 2) : min(capacity_, past_ + fresh_); }
 
   Call& call_;
   Value last_keys_;
@@ -89,6 +102,7 @@ class Lengths {
   Size tokens_;
   Size fresh_;
   Size past_;
+  int64_t window_;
   Size capacity_;
   bool is_prompt_ = false;
 };
@@ -165,6 +179,20 @@ Value cache(Element& operand, const std::optional<Value>& past, const Size& fres
   return present;
 }
 
+/// The same for a sliding cache. The operand reads the keys that it holds, followed by the new ones.
+Value slide(Element& operand, const Value& past, const Lengths& lengths, const Attention& attention) {
+  const Value joined = map(like(past, with(past.shape(), 2, lengths.capacity())), [&](const Index& i) {
+    const Size held = lengths.first_token(i[0]) - lengths.origin(i[0]);
+    return branch(below(i[2], held), past.at(i),
+                  when(below(i[2] - held, attention.queries), operand(with(i, 2, i[2] - held))));
+  });
+  operand = elements_of(joined);
+  return map(like(past), [&](const Index& i) {
+    const Size position = i[2] + lengths.dropped(lengths.length(i[0]));
+    return when(below(position, lengths.length(i[0])), joined.at(with(i, 2, position - lengths.origin(i[0]))));
+  });
+}
+
 void set_scores(Call& call, const Settings& settings, const Lengths& lengths, Attention& attention) {
   const auto bias = call.optional_input(kBias);
   if (bias) {
@@ -175,11 +203,12 @@ void set_scores(Call& call, const Settings& settings, const Lengths& lengths, At
     const Expr score = soft_cap(dot * attention.scale_or_default(settings.scale), settings.cap);
     if (!bias) return score;
     const Shape shape{attention.batch, attention.heads, attention.queries, bias->extent(3)};
-    return score + when(below(i[3], shape[3]), bias->broadcast_at(i, shape));
+    const Size key = i[3] + lengths.origin(i[0]);
+    return score + when(below(key, shape[3]), bias->broadcast_at(with(i, 3, key), shape));
   };
   const auto end = [&](const Size& batch, const Size& query) {
     const Size length = lengths.length(batch);
-    return settings.causal ? min(lengths.first_token(batch) + query + 1, length) : length;
+    return (settings.causal ? min(lengths.first_token(batch) + query + 1, length) : length) - lengths.origin(batch);
   };
   attention.end_key = [&, end](const Size& batch, const Size& query) {
     return lengths.checked(batch, end(batch, query));
@@ -216,7 +245,9 @@ Outputs lower(Call& call, const Settings& settings) {
       expect_shape(past, {attention.batch, attention.key_heads, past_key->extent(2), attention.features}, "the past");
     }
   }
-  const Lengths lengths(call, attention.batch, attention.queries, fresh, past_key ? past_key->extent(2) : 0);
+  const Lengths lengths(call, attention.batch, attention.queries, fresh, past_key ? past_key->extent(2) : 0,
+                        settings.slides ? settings.window : 0);
+  if (settings.slides && fresh != attention.queries) fail("a sliding cache needs a key for each query");
   if (fresh.is(0) && !attention.queries.is(0) && lengths.total() > (past_key ? past_key->extent(2) : 0)) {
     fail("without new keys, the past must hold all of total_sequence_length");
   }
@@ -224,8 +255,12 @@ Outputs lower(Call& call, const Settings& settings) {
   attention.query = rotate(attention.query);
   attention.key = rotate(attention.key);
   attention.keys = lengths.capacity();
-  const Value present_key = cache(attention.key, past_key, fresh, lengths, attention);
-  const Value present_value = cache(attention.value, past_value, fresh, lengths, attention);
+  const auto present = [&](Element& operand, const std::optional<Value>& past) {
+    return settings.slides && past ? slide(operand, *past, lengths, attention)
+                                   : cache(operand, past, fresh, lengths, attention);
+  };
+  const Value present_key = present(attention.key, past_key);
+  const Value present_value = present(attention.value, past_value);
   set_scores(call, settings, lengths, attention);
 
   const Value merged = merge_heads(attention.output());
@@ -250,7 +285,8 @@ Lowering GroupQueryAttention(Attributes& attributes) {
                           .causal = attributes.flag("causal", true),
                           .rotary = attributes.get("do_rotary", 0) == 1,
                           .interleaved = attributes.get("rotary_interleaved", 0) == 1,
-                          .smooth = attributes.get("smooth_softmax", 0) == 1};
+                          .smooth = attributes.get("smooth_softmax", 0) == 1,
+                          .slides = attributes.flag("sliding_window_cache")};
   attributes.one_of("k_quant_type", {"NONE"});
   attributes.one_of("v_quant_type", {"NONE"});
   const bool converts = attributes.has_input(kPastKey) && attributes.input_type(kPastKey) != attributes.input_type(0);
@@ -258,7 +294,8 @@ Lowering GroupQueryAttention(Attributes& attributes) {
       attributes.has_input(kValueScale) || converts) {
     decline("a quantised cache is not supported");
   }
-  if (attributes.flag("sliding_window_cache")) decline("a cache that holds only the window is not supported");
+  if (settings.slides && (settings.window < 1 || settings.shown_scores != 0))
+    decline("a sliding cache needs a window, and has no qk_output");
   if (settings.heads < 1 || settings.key_heads < 1) decline("the numbers of heads must be positive");
   if (!settings.causal && settings.window >= 0) decline("a window needs causal attention");
   if (settings.shown_scores < 0 || settings.shown_scores > 2) decline("qk_output must be 0, 1 or 2");

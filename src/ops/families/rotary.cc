@@ -1,5 +1,7 @@
 // Rotary position embedding, in the standard's form and in ONNX Runtime's.
 
+#include <algorithm>
+
 #include "ops/math/attention.h"
 #include "ops/operator.h"
 
@@ -86,10 +88,40 @@ Lowering RotaryEmbedding(Attributes& attributes) {
   };
 }
 
+/// Each pair of features takes its position from one of three streams: time, height and width.
+Lowering MRotaryEmbedding(Attributes& attributes) {
+  attributes.ignore("is_packed_batching");  // As above.
+  const auto sections = attributes.required<Ints>("mrope_section");
+  const int64_t layout = attributes.get("mrope_layout", 0);
+  const auto is_count = [](int64_t count) { return count >= 0 && count <= ir::kMaxElements / 4; };
+  if (sections.size() != 3 || !std::ranges::all_of(sections, is_count)) decline("mrope_section must be three counts");
+  if (layout != 0 && layout != 1) decline("mrope_layout must be 0 or 1");
+  return [=, settings = Settings(attributes), scale = attributes.get("scale", 1.0F)](Call& call) {
+    const Value x = call.input(0);
+    const Value positions = call.input(1);
+    const Value cosines = call.input(2);
+    expect_shape(positions, ir::joined(Shape{3}, tokens_of(x)), "position_ids");
+    const Size head = x.rank() == 3 ? x.extent(2) / std::max<int64_t>(settings.heads, 1) : x.extent(3);
+    if ((settings.width == 0 ? head : Size(settings.width)) != 2 * (sections[0] + sections[1] + sections[2])) {
+      fail("mrope_section must add up to half of the rotated features");
+    }
+    return rotate(x, cosines, call.input(3), settings, [&](const Value& cache, const Index& i) {
+      const Size& pair = i[3];
+      const auto is_from = [&](size_t stream) {
+        if (layout == 1) return equals(pair % 3, stream) & below(pair, 3 * sections[stream]);
+        return ~below(pair, sections[0] + (stream == 2 ? sections[1] : 0));
+      };
+      const auto of = [&](int stream) { return positions.at({stream, i[0], i[2]}); };
+      return at_position(call, cache, select(is_from(2), of(2), select(is_from(1), of(1), of(0))), pair) * scale;
+    });
+  };
+}
+
 }  // namespace
 
 std::vector<Operator> rotary_operators() {
   return {
+      {"MRotaryEmbedding", Since(1), 4, kFloats, MRotaryEmbedding, ir::Role::kOther, kMicrosoft},
       {"RotaryEmbedding", Since(23), 4, kFloats, StandardRotaryEmbedding},
       {"RotaryEmbedding", Since(1), 4, kFloats, RotaryEmbedding, ir::Role::kOther, kMicrosoft},
   };

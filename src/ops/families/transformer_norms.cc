@@ -1,5 +1,6 @@
-// Layer norms that ONNX Runtime's optimisers join with the residual sum or the embeddings before them.
+// Layer norms that are joined with the residual sum or the embeddings before them, or with a gate.
 
+#include "ops/math/functions.h"
 #include "ops/math/statistics.h"
 #include "ops/operator.h"
 
@@ -50,6 +51,28 @@ Lowering SkipSimplifiedLayerNormalization(Attributes& attributes) {
     });
     // Nothing is subtracted, so the mean is given as zero.
     return Outputs{y, map(like(square), [](const Index&) { return 0; }), inverse, sum};
+  };
+}
+
+Lowering GatedRMSNorm(Attributes& attributes) {
+  const bool is_silu = attributes.one_of("activation", {"silu", "swish", "sigmoid"}) != "sigmoid";
+  return [is_silu, epsilon = attributes.get("epsilon", 1e-5F)](Call& call) {
+    const Value given = call.input(0);
+    const Value scale = call.input(1);
+    expect_rank(scale, 1, 1, "the scale");
+    expect_shape(call.input(2), given.shape(), "the gate");
+    const Size width = scale.extent(0).fix();
+    if (width == 0 || given.extent(-1) % width != 0)
+      fail("the input's last axis is not a multiple of the scale's length");
+    const Shape heads = ir::joined(part(given.shape(), 0, given.rank() - 1), Shape{given.extent(-1) / width, width});
+    const Value x = reshape(given, heads);
+    const Value gate = reshape(call.input(2), heads);
+    const Value square = mean_of(widened(x), last_axis(x), [&](const Index& i) { return pow(x.at(i), 2); });
+    const Value y = map(like(x), [&](const Index& i) {
+      const Expr z = gate.at(i);
+      return x.at(i) / sqrt(square.at(i) + epsilon) * scale.at({i.back()}) * (is_silu ? z * logistic(z) : logistic(z));
+    });
+    return reshape(y, given.shape());
   };
 }
 
@@ -120,6 +143,7 @@ std::vector<Operator> transformer_norms_operators() {
   constexpr ir::Role kRole = ir::Role::kOther;
   return {
       {"EmbedLayerNormalization", Since(1), 9, kIds, EmbedLayerNormalization, kRole, kMicrosoft},
+      {"GatedRMSNorm", Since(1), 3, kFloats, GatedRMSNorm, kRole, kMicrosoft},
       {"QEmbedLayerNormalization", Since(1), 18, kIds, QEmbedLayerNormalization, kRole, kMicrosoft},
       {"SkipLayerNormalization", Since(1), 5, kFloats, SkipLayerNormalization, kRole, kMicrosoft},
       {"SkipSimplifiedLayerNormalization", Since(1), 4, kFloats, SkipSimplifiedLayerNormalization, kRole, kMicrosoft},

@@ -129,7 +129,7 @@ def test_address_of_another_gpu_library_is_refused(installed):
     session = ort.InferenceSession("model.onnx")
     binding = session.io_binding()
     binding.bind_output("y")
-    with pytest.raises(RuntimeError, match="(?i)vulkan|device"):
+    with pytest.raises(RuntimeError, match=r"(?i)vulkan|device"):
         binding.bind_input("x", "cuda", 0, np.float32, X.shape, X.ctypes.data)
         session.run_with_iobinding(binding)
 

@@ -224,3 +224,17 @@ def test_the_newest_attention_is_one_dispatch(window):
     graph, [y] = node_graph("Attention", *normal((3, 2, 2, 70, 16)), opset=25, **window)
     want = ReferenceEvaluator(graph.model(y)).run(None, graph.feeds[0])
     assert graph.assert_matches_cpu(y, expect=lambda **_: want).families() == ["attention"]
+
+
+@pytest.mark.parametrize("layout", [0, 1])
+@pytest.mark.parametrize(
+    ("shape", "attributes"),
+    [
+        ((2, 5, 96), {"num_heads": 3, "rotary_embedding_dim": 20, "scale": 0.5}),
+        ((2, 3, 5, 20), {"interleaved": 1}),
+        ((2, 5, 60), {"num_heads": 3}),
+    ],
+)
+def test_rotary_embedding_of_three_streams(layout, shape, attributes):
+    inputs = normal(shape), integers((3, 2, 5), 0, 30), *map(Const, normal((2, 30, 10)))
+    assert_matches_cpu("MRotaryEmbedding", *inputs, mrope_section=[5, 3, 2], mrope_layout=layout, domain=CONTRIB, **attributes)

@@ -87,3 +87,14 @@ def test_tied_codes_are_rebuilt_for_a_later_program():
 
     branches = (lambda g: [g.op("MatMul", "x", weight(g))]), (lambda g: [g.op("Gather", weight(g), "ids")])
     graph.assert_matches_cpu(*graph.branch("multiply", *branches), optimize=False)
+
+
+@pytest.mark.parametrize("kind", [0, 1])
+def test_bitsandbytes(kind):
+    """A block may run on from one row to the next. The CPU provider's results for transB = 0 are garbage."""
+    weight = Const(integers(27 * 41 // 2 + 1, 0, 256, np.uint8)), Const(normal(27 * 41 // 32 + 1))
+    attributes = {"K": 41, "N": 27, "block_size": 32, "quant_type": kind, "domain": CONTRIB}
+    assert_matches_cpu("MatMulBnb4", normal((2, 9, 41)), *weight, **attributes)
+    identity, x = np.eye(41, dtype=np.float32), normal((5, 27))
+    (matrix,) = assert_matches_cpu("MatMulBnb4", identity, *weight, **attributes).run(None, {"x0": identity})
+    assert_matches_cpu("MatMulBnb4", x, *weight, transB=0, expect=[x @ matrix.T], **attributes)

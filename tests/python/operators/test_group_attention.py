@@ -100,3 +100,24 @@ def test_a_length_outside_the_cache_is_an_error():
         with pytest.raises(PROVIDER_ERRORS, match="seqlens_k gives a length beyond the cache"):
             session.run(None, feed | {"last": np.array([last], np.int32)})
     assert np.isfinite(session.run(None, feed)[0]).all()
+
+
+@pytest.mark.parametrize("capacity", [5, 8])
+def test_a_sliding_cache_through_prompts_and_steps(capacity):
+    """Rows past those that it holds are unspecified, so each provider goes on from its own cache."""
+    counts = [13, 1, 1, 1, 1, 3, 20, 1]
+    turns = [step([total], new, capacity) for new, total in zip(counts, np.cumsum(counts), strict=True)]
+    graph = Graph(*(feed | {"bias": normal((1, 1, len(feed["q"][0]), feed["total"]))} for feed in turns))
+    attributes = {"do_rotary": 1, "local_window_size": 5, "sliding_window_cache": 1}
+    model = graph.model(*attend(graph, *rotary_caches(8), None, "bias", normal(HEADS), **attributes))
+    session, ours, theirs = Session(model), {}, {}
+    for feed in graph.feeds:
+        got, want = session.run(None, feed | ours), reference(model, [feed | theirs])[0]
+        assert_close(got[0], want[0])
+        assert_close(got[1][:, :, :5], want[1][:, :, :5])
+        ours, theirs = ({"past_k": each[1], "past_v": each[2]} for each in (got, want))
+
+
+def test_a_sliding_cache_in_a_ragged_batch():
+    graph = Graph(step([3, 9, 30], 1, 8))
+    graph.assert_matches_cpu(attend(graph, local_window_size=5, sliding_window_cache=1)[0])

@@ -180,7 +180,7 @@ def test_body_that_the_runtime_cannot_save_says_what_to_do():
 
 def test_compiling_twice_is_refused():
     compile_model(network(1)[1])
-    with pytest.raises(PROVIDER_ERRORS, match="compiled already|already compiled"):
+    with pytest.raises(PROVIDER_ERRORS, match=r"compiled already|already compiled"):
         compile_model("compiled.onnx", config={"ep.context_file_path": "again.onnx"})
 
 
@@ -206,7 +206,7 @@ def test_spoiled_content_is_named(spoil, message):
 def test_saving_the_optimised_model_says_what_to_do():
     settings = ort.SessionOptions()
     settings.optimized_model_filepath = "optimised.onnx"
-    with pytest.raises(PROVIDER_ERRORS, match="(?i)EPContext"):
+    with pytest.raises(PROVIDER_ERRORS, match="save an EPContext model"):
         ort.InferenceSession(network(1)[1].SerializeToString(), settings, providers=[PROVIDER], enable_fallback=0)
 
 

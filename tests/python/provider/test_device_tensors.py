@@ -37,7 +37,7 @@ def test_empty(shape, dtype):
 def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match="99"):
         vulkan.to_device([1], device_id=99)
-    with pytest.raises(ValueError, match="negative|non-negative"):
+    with pytest.raises(ValueError, match="negative"):
         vulkan.empty((2, -1), np.float32)
     for make in (lambda: vulkan.to_device(["text"]), lambda: vulkan.empty(2, str)):
         with pytest.raises(TypeError, match="numbers"):

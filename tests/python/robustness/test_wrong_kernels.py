@@ -16,7 +16,8 @@ from harness import *
 
 vulkan.register()
 kind, cache, debug = sys.argv[1:]
-graph = Graph({"x": integers((2, 3, 40, 64), 0, 255, np.uint8) if kind == "bytes" else normal((2, 3, 40, 64), np.float16)}, opset=23)
+shape = 2, 3, 40, 64
+graph = Graph({"x": integers(shape, 0, 255, np.uint8) if kind == "bytes" else normal(shape, np.float16)}, opset=23)
 if kind == "attention":
     y = graph.op("Attention", *"xxx")
 elif kind == "bytes":
