@@ -55,7 +55,8 @@ struct Rows {
 struct Format {
   DType type = DType::kF32;
   int64_t pitch = 0;
-  int64_t width = 0;  ///< The elements in one load. Codes share their zero and their scale within it.
+  int64_t width = 0;    ///< The elements in one load. Codes share their zero and their scale within it.
+  bool routed = false;  ///< Whether each row has a matrix of its own, which the device picks, as with experts.
 
   bool operator==(const Format&) const = default;
 };
@@ -116,6 +117,9 @@ struct Append {
   bool clears = false;  ///< Whether nothing after the new places matters. A separate result has zeros there.
   Size used;            ///< No `first + count` exceeds it. It does not steer the device's work.
   const char* overrun = "";  ///< The error if one does after all.
+  /// Whether each new place lies apart, as in a paged cache. `axis` is then 0, and `first` counts along it as `fresh`
+  /// does. It gives each one's place, or -1 to drop it.
+  bool scattered = false;
 };
 
 /// Carries a few states, tensors of one shape and float type, through a number of steps. The node's shape is

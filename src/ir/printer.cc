@@ -64,7 +64,8 @@ std::string settings_of(const Primitive& op) {
   std::string text = flag(rounds_operands(op), " half");
   if (const auto* reduce = std::get_if<Reduce>(&op))
     text += cat(name(reduce->reduction), flag(reduce->may_be_late, " late"));
-  if (const auto* append = std::get_if<Append>(&op)) text += cat(" ", append->axis);
+  if (const auto* append = std::get_if<Append>(&op))
+    text += cat(" ", append->axis, flag(append->scattered, " scattered"));
   if (const auto* rows = std::get_if<Rows>(&op)) {
     text += cat(" ", rows->row_rank);
     for (const Rows::Stage& stage : rows->stages) text += name(stage.reduction);
@@ -74,7 +75,8 @@ std::string settings_of(const Primitive& op) {
   if (product != nullptr && product->block != 0)
     text += cat(product->in_blocks ? " in_blocks " : " blocks ", product->block);
   if (product != nullptr && product->format) {
-    text += cat(" ", product->format->type, "x", product->format->width, flag(product->gate.defined(), " gated"));
+    text += cat(" ", product->format->type, "x", product->format->width, flag(product->format->routed, " routed"),
+                flag(product->gate.defined(), " gated"));
   }
   return text;
 }
@@ -119,7 +121,7 @@ std::string to_string(const Expr& expr) {
 
 std::string to_string(const Graph& graph) {
   static constexpr std::array kKinds{"input",      "constant", "map",  "reduce",  "rows",     "product", "attention",
-                                     "recurrence", "scan",     "sort", "scatter", "suppress", "append", "delta"};
+                                     "recurrence", "scan",     "sort", "scatter", "suppress", "append",  "delta"};
   static_assert(kKinds.size() == std::variant_size_v<Primitive>);
   std::string text;
   for (const ValueId value : graph.order()) {

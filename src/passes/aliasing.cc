@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/rewrite.h"
+#include "passes/inlining.h"
 #include "passes/uses.h"
 
 namespace ortvk::passes {
@@ -18,9 +19,11 @@ bool keeps_input(const ir::Graph& graph, const ir::Node& node) {
   const auto* append = std::get_if<ir::Append>(&node.op);
   if (append == nullptr || node.result.op() != ir::Op::kLocal || append->kept.op() != ir::Op::kLoad) return false;
   const ir::ValueId base = append->kept->id;
-  return graph[base].is<ir::Input>() && graph[base].type == node.type && ir::same(graph[base].shape, node.shape) &&
-         same(append->kept, graph.load(base, ir::axes_over(node.shape))) && !loads_from(append->fresh, base) &&
-         !loads_from(append->first, base);
+  return graph[base].is<ir::Input>() && graph[base].type == node.type &&
+         (append->scattered ? reads_in_order(graph, append->kept, node.shape)
+                            : ir::same(graph[base].shape, node.shape) &&
+                                  same(append->kept, graph.load(base, ir::axes_over(node.shape)))) &&
+         !loads_from(append->fresh, base) && !loads_from(append->first, base);
 }
 
 }  // namespace
@@ -40,7 +43,7 @@ std::vector<Alias> find_aliases(const ir::Graph& graph, std::span<const ir::Valu
     const auto& append = std::get<ir::Append>(graph[value].op);
     const ir::ValueId base = append.kept->id;
     aliases.push_back({std::get<ir::Input>(graph[base].op).index, output, base, value, append.axis, append.count,
-                       graph[value].shape[append.axis], append.overrun});
+                       graph[value].shape[append.axis], append.overrun, append.scattered});
   }
   if (aliases.empty()) return aliases;
 
@@ -59,7 +62,7 @@ std::vector<Alias> find_aliases(const ir::Graph& graph, std::span<const ir::Valu
       return reader == alias.value ||
              (graph[reader].is<ir::Attention>() && std::ranges::count(origins, node.origin) > 0);
     };
-    if (std::ranges::all_of(uses.readers(alias.base), stops_at_end) &&
+    if (!alias.scattered && std::ranges::all_of(uses.readers(alias.base), stops_at_end) &&
         std::ranges::all_of(uses.readers(alias.value), stops_at_end)) {
       alias.read = std::get<ir::Append>(node.op).used - alias.count;
     }

@@ -19,6 +19,7 @@ struct Alias {
   ir::Size count;            ///< The places along the axis that are written.
   ir::Size read;             ///< No place from this one on is read before it is written.
   const char* overrun = "";  ///< The error if the written range starts after that.
+  bool scattered = false;    ///< As for `ir::Append`.
 };
 
 /// The nodes that the outputs need, each after its operands, with those that may be aliases as late as can be.

@@ -45,7 +45,7 @@ class Matrix {
     // A last load may reach past the depth only with codes, which are never NaN.
     const bool suits = is_quantized ? is_in_blocks(operand)
                                     : (type == ir::DType::kF16 || type == ir::DType::kF32) && depth_ % width == 0;
-    return pitch && suits ? std::optional(ir::Format{type, *pitch, width}) : std::nullopt;
+    return pitch && suits ? std::optional(ir::Format{type, *pitch, width, is_routed(load)}) : std::nullopt;
   }
 
  private:
@@ -55,6 +55,16 @@ class Matrix {
            x.dependence().axes == own_axes() && !ir::has_symbols(x);
   }
 
+  /// Whether the load is of a weight in which each row's matrix starts at a place that is read from memory.
+  [[nodiscard]] bool is_routed(const Expr& load) const {
+    if (load.op() != ir::Op::kLoad || !graph_[load->id].is<ir::Constant>()) return false;
+    const ir::Dependence on = graph_.position(load).dependence();
+    for (size_t axis = 0; axis < column_; ++axis) {
+      if (!on.on_axis(axis) && !domain_[axis].is(1)) return false;
+    }
+    return on.memory;
+  }
+
   /// `x` at one place in each block of the depth.
   [[nodiscard]] Expr at(const Expr& x, int64_t block, int64_t place) const {
     ir::Index axes = ir::axes_over(domain_);
@@ -62,14 +72,15 @@ class Matrix {
     return ir::substitute(x, axes);
   }
 
-  /// Whether all the codes of a load, in all rows, share their zero and their scale.
+  /// Whether all the codes of a load, in all rows of one matrix, share their zero and their scale.
   [[nodiscard]] bool is_in_blocks(const Expr& weight) const {
     const Expr parameters = weight.operand(1) - weight.operand(2);
     const Expr first = at(parameters, kCodesInLoad, 0);
     for (int64_t place = 1; place < kCodesInLoad; ++place) {
       if (!same(first, at(parameters, kCodesInLoad, place))) return false;
     }
-    return bits(weight.operand(0).type()) <= 8 && (weight.dependence().axes & ~own_axes()) == 0;
+    return bits(weight.operand(0).type()) <= 8 &&
+           ((weight.dependence().axes & ~own_axes()) == 0 || is_routed(weight.operand(0)));
   }
 
   /// Nothing unless the load runs along whole lines, each a multiple of `width`.
@@ -77,8 +88,10 @@ class Matrix {
     const ir::Index axes = ir::axes_over(domain_);
     const Size position = graph_.position(load);
     const Size pitch = ir::stride_of(position, column_).value_or(1);
-    const bool suits = load.operand(0).is(1) && pitch.is_constant() && pitch.offset() % width == 0 &&
-                       same(position, axes[column_] * pitch + axes.back());
+    const Size start = position - (axes[column_] * pitch + axes.back());
+    const bool suits =
+        load.operand(0).is(1) && pitch.is_constant() && pitch.offset() % width == 0 &&
+        (is_routed(load) ? (start.dependence().axes & own_axes()) == 0 && is_multiple(start, width) : start.is(0));
     const bool holds_last_load =
         depth_ % width == 0 || same(ir::product(graph_[load->id].shape), domain_[column_] * pitch);
     return suits && holds_last_load ? std::optional(pitch.offset()) : std::nullopt;

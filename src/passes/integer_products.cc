@@ -160,7 +160,7 @@ void quantize_activations(ir::Graph& graph, const Settings& settings) {
   for (const ir::ValueId value : graph.order()) {
     Node& node = graph[value];
     auto* product = std::get_if<ir::Product>(&node.op);
-    if (product == nullptr || product->block < kFewestInBlock || !product->format ||
+    if (product == nullptr || product->block < kFewestInBlock || !product->format || product->format->routed ||
         (product->half && settings.matrices) || product->b.op() != Op::kDequantize ||
         !is_multiple(product->extents.front(), product->block) || !centers_in_bytes(product->b) ||
         is_thin(axes_of(*product, node.shape), node.shape)) {

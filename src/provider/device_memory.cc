@@ -114,7 +114,8 @@ Storage storage_of(const OrtValue* value) {
   if (is_host(device)) return storage;
   if (!is_ours(device)) fail("a tensor lies in another provider's device memory");
   if (storage.data == nullptr && storage.size != 0) {
-    fail("no device memory could be allocated for a tensor of ", storage.size, " bytes: ", allocation_error());
+    throw gpu::OutOfMemory(
+        cat("no device memory could be allocated for a tensor of ", storage.size, " bytes: ", allocation_error()));
   }
   storage.memory = memory_of(storage.data, storage.size, static_cast<int>(ep_api().MemoryDevice_GetDeviceId(device)));
   return storage;

@@ -33,6 +33,17 @@ BoundaryRecord describe(const std::string& name, const Tensor& tensor) {
   return {name, cat(tensor.type), {tensor.shape.begin(), tensor.shape.end()}, bytes_of(tensor)};
 }
 
+int64_t weight_bytes(const ops::Subgraph& subgraph) {
+  int64_t bytes = 0;
+  for (const ops::Initializer& weight : subgraph.initializers) bytes += bytes_of({weight.type, weight.shape});
+  return bytes;
+}
+
+std::string in_mebibytes(int64_t bytes) {
+  constexpr int64_t kMebibyte = 1 << 20;
+  return cat(bytes / kMebibyte, '.', bytes % kMebibyte * 10 / kMebibyte, " MiB");
+}
+
 }  // namespace
 
 class Executable::State {
@@ -198,10 +209,17 @@ ir::TypeSet device_types(const gpu::Capabilities& capabilities) {
   return capabilities.float64 ? always | ir::TypeSet{ir::DType::kF64} : always;
 }
 
-Executable::Executable(const Context& context, const ops::Subgraph& subgraph) {
+Executable::Executable(const Context& context, const ops::Subgraph& subgraph) : weight_bytes_(weight_bytes(subgraph)) {
   if (context.options.debug.keep_blocks) context.device->keep_blocks();
-  state_ = std::make_unique<State>(context, subgraph);
-  state_->compile_ahead();
+  const int64_t available = context.memory->available_bytes();
+  try {
+    state_ = std::make_unique<State>(context, subgraph);
+    state_->compile_ahead();
+  } catch (const gpu::OutOfMemory& error) {
+    throw gpu::OutOfMemory(cat(error.what(), " The model's weights alone take ", in_mebibytes(weight_bytes_), ", and ",
+                               in_mebibytes(available),
+                               " were available to it. Use a smaller model, or weights of fewer bits."));
+  }
   // The staging memory of the weights is of no further use.
   state_->context().device->trim();
 }
@@ -209,10 +227,19 @@ Executable::Executable(const Context& context, const ops::Subgraph& subgraph) {
 Executable::~Executable() = default;
 
 void Executable::run(std::span<const Tensor> inputs, const OutputAllocator& allocate) const {
-  if (state_->context().report->enabled()) {
-    state_->run_reported(inputs, allocate);
-  } else {
-    state_->run(inputs, allocate);
+  try {
+    if (state_->context().report->enabled()) {
+      state_->run_reported(inputs, allocate);
+    } else {
+      state_->run(inputs, allocate);
+    }
+  } catch (const gpu::OutOfMemory& error) {
+    int64_t input_bytes = 0;
+    for (const Tensor& input : inputs) input_bytes += bytes_of(input);
+    throw gpu::OutOfMemory(cat(error.what(), " The model's weights take ", in_mebibytes(weight_bytes_),
+                               ", and this run's inputs ", in_mebibytes(input_bytes),
+                               ". Reduce the batch or the size of the inputs. For a language model, reduce "
+                               "the cache (max_length, --context or num_blocks), or give the prompt in parts."));
   }
 }
 

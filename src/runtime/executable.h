@@ -29,6 +29,7 @@ class Executable {
  private:
   class State;
 
+  int64_t weight_bytes_;
   std::unique_ptr<State> state_;
 };
 

@@ -168,7 +168,7 @@ std::shared_ptr<Buffer> Memory::allocate(int64_t bytes, Placement placement) {
   } catch (const OutOfMemory&) {
     throw OutOfMemory(cat("Out of ", placement <= Placement::kBoundary ? "device" : "host-visible", " memory on ",
                           adapter.name, ": ", bytes, " bytes are needed and ", available,
-                          " are available. Use smaller inputs, or close other users of the device."));
+                          " are available. Other users of the device may hold the rest."));
   }
 }
 

@@ -30,28 +30,53 @@ class AppendKernel final : public Kernel {
 
  private:
   [[nodiscard]] Variant build(Aliasing way) const {
+    if (way != Aliasing::kApart) return write_new(way);
+    Variant variant = write_all();
+    if (append_.scattered) variant.dispatches.push_back(write_new(way).dispatches.front());
+    return variant;
+  }
+
+  /// Scattered places keep their old elements here.
+  [[nodiscard]] Variant write_all() const {
+    const Size chunks = ir::product(node_.shape) / width_;
+    ShaderBuilder shader(target_, "append.comp", kThreads);
+    shader.define("CHUNKS", chunks);
+    Body body(shader, "chunk");
+    const Size start = body.index("chunk", chunks) * width_;
+    for (int64_t lane = 0; lane < width_; ++lane) {
+      const ir::Index index = ir::unflatten(start + lane, node_.shape);
+      const Expr element = append_.scattered ? instantiate(append_.kept, index) : element_at(index, first_at(index));
+      body.store(target_.value, ir::flatten(index, node_.shape), epilogue(target_, index, element));
+    }
+    body.finish();
+    return {{shader.finish(ceil_div(chunks, kThreads))}};
+  }
+
+  [[nodiscard]] Variant write_new(Aliasing way) const {
     ir::Shape written = node_.shape;
-    if (way != Aliasing::kApart) written[append_.axis] = append_.count;
+    written[append_.axis] = append_.count;
     const Size chunks = ir::product(written) / width_;
-    const Size lines = ir::product(std::span(written).first(append_.axis));
-    const Size rows_start = journal_rows_offset(lines) / byte_size(node_.type, 1);
+    const size_t run_rank = append_.scattered ? 1 : append_.axis;
+    const Size rows_start =
+        journal_rows_offset(ir::product(std::span(written).first(run_rank))) / byte_size(node_.type, 1);
     ShaderBuilder shader(target_, "append.comp", kThreads);
     shader.define("CHUNKS", chunks);
     if (way == Aliasing::kJournaled) {
       shader.set_workspace({node_.type, {rows_start + ir::product(written)}});
       shader.define("JOURNAL", shader.buffer(kWorkspace, true));
-      shader.define("CHUNKS_IN_LINE", ir::product(std::span(written).subspan(append_.axis)) / width_);
+      shader.define("CHUNKS_IN_RUN", ir::product(std::span(written).subspan(run_rank)) / width_);
     }
 
     Body body(shader, "chunk");
     const Size start = body.index("chunk", chunks) * width_;
     for (int64_t lane = 0; lane < width_; ++lane) {
       ir::Index index = ir::unflatten(start + lane, written);
-      const Size first = to_size(instantiate(append_.first, index));
-      const Expr element = way == Aliasing::kApart ? epilogue(target_, index, element_at(index, first))
-                                                   : instantiate(append_.fresh, index);
-      if (way != Aliasing::kApart) index[append_.axis] += first;
-      body.store(target_.value, ir::flatten(index, node_.shape), element);
+      const Size first = first_at(index);
+      const Expr element = instantiate(append_.fresh, index);
+      index[append_.axis] = append_.scattered ? first : index[append_.axis] + first;
+      body.store(target_.value, ir::flatten(index, node_.shape),
+                 way == Aliasing::kApart ? epilogue(target_, index, element) : element,
+                 append_.scattered ? ~below(first, 0) : ir::boolean(true));
       if (way != Aliasing::kJournaled) continue;
       body.store(kWorkspace, rows_start + start + lane, element);
       if (lane == 0) body.assign("first", cast(value_of(first), DType::kI32));
@@ -59,6 +84,8 @@ class AppendKernel final : public Kernel {
     body.finish();
     return {{shader.finish(ceil_div(chunks, kThreads))}};
   }
+
+  [[nodiscard]] Size first_at(const ir::Index& index) const { return to_size(instantiate(append_.first, index)); }
 
   [[nodiscard]] Expr element_at(const ir::Index& index, const Size& first) const {
     const Size& place = index[append_.axis];

@@ -1,7 +1,7 @@
 // Each thread writes one chunk of neighbouring elements: of the whole result, or in place of the new ones alone.
 #include "prelude.glsl"
 
-// Returns the first new place of the chunk's line, if there is a journal to note it in.
+// Returns the first new place of the chunk's run, if there is a journal to note it in.
 int write_chunk(int chunk) {
   int first = 0;
   @chunk@
@@ -14,6 +14,6 @@ void main() {
   if (chunk >= CHUNKS) return;
   const int first = write_chunk(chunk);
 #ifdef JOURNAL
-  if (modulo(chunk, CHUNKS_IN_LINE) == 0) store_32(JOURNAL, quotient(chunk, CHUNKS_IN_LINE), uvec4(first));
+  if (modulo(chunk, CHUNKS_IN_RUN) == 0) store_32(JOURNAL, quotient(chunk, CHUNKS_IN_RUN), uvec4(first));
 #endif
 }

@@ -43,7 +43,7 @@ class GemvKernel final : public Kernel {
     for (int64_t columns = own_columns; columns >= 1; columns /= 2) {
       single_.push_back({list({cat("gemv/", lanes, "x", columns), [=, this] { return build(lanes, columns, 1); }})});
     }
-    if (!is_quantized() || !product.has_one_sum()) return;
+    if (!is_quantized() || !product.has_one_sum() || format.routed) return;
     for (const int64_t columns : {4, 2, 1}) {
       if (columns * kRegistersForColumn + kRegistersForRow > target.tuning.registers && columns > 1) continue;
       // Fewer lanes have less to add up at the end.
@@ -56,13 +56,14 @@ class GemvKernel final : public Kernel {
 
   [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
     const int64_t count = sizes.evaluate(rows());
-    if (!product_.has_one_sum() || count <= target_.tuning.gemv_rows) return single_;
+    if (!product_.has_one_sum() || format_.routed || count <= target_.tuning.gemv_rows) return single_;
     const bool has_matrices = product_.half && target_.capabilities.matrix;
     return count <= target_.tuning.streamed_rows && !has_matrices ? several_ : std::vector<Bid>();
   }
 
  private:
   [[nodiscard]] bool is_quantized() const { return is_integer(format_.type); }
+  [[nodiscard]] Expr codes_of(const Expr& weight) const { return is_quantized() ? weight.operand(0) : weight; }
   [[nodiscard]] Size rows() const { return ir::product(row_shape_); }
 
   [[nodiscard]] Variant build(int lanes, int64_t own_columns, int own_rows) const {
@@ -71,7 +72,7 @@ class GemvKernel final : public Kernel {
     shader.use_subgroups();
     std::string codes;
     for (const Expr& weight : weights_) {
-      codes += cat(codes.empty() ? "" : ", ", shader.buffer((is_quantized() ? weight.operand(0) : weight)->id, false));
+      codes += cat(codes.empty() ? "" : ", ", shader.buffer(codes_of(weight)->id, false));
     }
     shader.define("CODES", codes);
     shader.define("CODE_BITS", bits(format_.type));
@@ -88,6 +89,7 @@ class GemvKernel final : public Kernel {
     shader.define("HAS_STATISTIC", product_.statistic.defined());
     shader.define("ROWS", rows());
     shader.define("COLUMNS", columns_);
+    write_starts(shader);
     write_row(shader);
     write_blocks(shader);
     write_store(shader);
@@ -113,6 +115,16 @@ class GemvKernel final : public Kernel {
 
   [[nodiscard]] ir::Index row_of(Body& body) const { return ir::unflatten(body.index("row", rows()), row_shape_); }
 
+  void write_starts(ShaderBuilder& shader) const {
+    Body body(shader, "starts");
+    const ir::Index axes = ir::joined(row_of(body), ir::Index(2));
+    for (size_t i = 0; i < weights_.size() && format_.routed; ++i) {
+      const Size start = target_.graph.position(instantiate(codes_of(weights_[i]), axes));
+      body.assign(cat("starts[", i, "]"), cast(value_of(start / format_.width), DType::kI32));
+    }
+    body.finish();
+  }
+
   void write_row(ShaderBuilder& shader) const {
     Body body(shader, "row");
     const ir::Index row = row_of(body);
@@ -131,8 +143,8 @@ class GemvKernel final : public Kernel {
   void write_blocks(ShaderBuilder& shader) const {
     Body body(shader, "blocks");
     const Size column = body.index("column", columns_);
-    const ir::Index axes =
-        ir::joined(ir::Index(row_shape_.size()), ir::Index{column, body.index("chunk", chunks_) * format_.width});
+    const ir::Index axes = ir::joined(format_.routed ? row_of(body) : ir::Index(row_shape_.size()),
+                                      ir::Index{column, body.index("chunk", chunks_) * format_.width});
     for (size_t i = 0; i < weights_.size() && is_quantized(); ++i) {
       body.assign(cat("blocks[", i, "].x"), instantiate(weights_[i].operand(2), axes));
       body.assign(cat("blocks[", i, "].y"), instantiate(weights_[i].operand(1), axes));

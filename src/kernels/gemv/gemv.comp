@@ -26,6 +26,7 @@ void main() {
   if (!enter()) return;
   // Rows come first, so that workgroups which run together find their weights in the cache.
   row = modulo(group_index(), ROWS);
+  find_starts();
   const int team = quotient(thread_index(), LANES);
   const int lane = modulo(thread_index(), LANES);
   const int first_column = (quotient(group_index(), ROWS) * kTeams + team) * OWN_COLUMNS;

@@ -14,6 +14,12 @@ const int kStatistic = OWN_ROWS * OWN_COLUMNS * WEIGHTS;
 shared float shares[kTeams * kShares][kStatistic + 1];
 
 int row;
+ivec2 starts = ivec2(0);
+
+// Where the row's own matrix of each weight starts, in loads, if it has one.
+void find_starts() {
+  @starts@
+}
 
 void load_row(int chunk, out float a[WIDTH], inout float statistic) {
   @row@
@@ -30,7 +36,7 @@ void store(int column, float totals[WEIGHTS + 1]) {
 
 uvec4 load_codes(int weight, int column, int chunk) {
   const uint64_t codes[WEIGHTS] = {CODES};
-  const int index = column * PITCH + chunk;
+  const int index = starts[weight] + column * PITCH + chunk;
 #if CODE_BITS == 2
   const uvec4 raw = load_32(codes[weight], index);
 #elif CODE_BITS == 4

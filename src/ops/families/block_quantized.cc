@@ -4,6 +4,8 @@
 #include <array>
 
 #include "ops/math/codes.h"
+#include "ops/math/functions.h"
+#include "ops/math/statistics.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {
@@ -19,53 +21,121 @@ void expect_count(const Value& x, const Shape& shape, const char* what) {
   if (x.count() != ir::product(shape)) fail(what, " has the shape ", x.shape(), " but must hold ", shape, " elements");
 }
 
-Lowering MatMulNBits(Attributes& attributes) {
-  constexpr int64_t kInt8Accuracy = 4;
-  const bool allows_bytes = attributes.get("accuracy_level", 0) == kInt8Accuracy;
-  if (attributes.flag("weight_prepacked")) decline("weights that are packed for another provider are not supported");
-  const auto depth = attributes.required<int64_t>("K");
-  const auto columns = attributes.required<int64_t>("N");
-  const auto block = attributes.required<int64_t>("block_size");
-  if (depth < 0 || columns < 0) decline("K and N must not be negative");
-  if (block < 16 || block > ir::kMaxElements || (block & (block - 1)) != 0) {
-    decline("block_size must be a power of two, from 16 to 2^30");
+struct Weight {
+  int64_t columns = 0;
+  Value codes;
+  Value scales;
+  std::optional<Value> bias;
+  std::optional<Value> zeros;
+  std::optional<Value> groups;
+};
+
+/// What MatMulNBits shares with the operators that fuse several of it.
+class NBits {
+ public:
+  explicit NBits(Attributes& attributes)
+      : depth_(extent(attributes, "K")),
+        block_(attributes.required<int64_t>("block_size")),
+        bits_(read_bits(attributes)),
+        allows_bytes_(attributes.get("accuracy_level", 0) == kInt8Accuracy) {
+    if (block_ < 16 || block_ > ir::kMaxElements || (block_ & (block_ - 1)) != 0) {
+      decline("block_size must be a power of two, from 16 to 2^30");
+    }
   }
-  return [=, bits = read_bits(attributes)](Call& call) {
-    const Value x = call.input(0);
-    if (x.extent(-1) != depth) fail("the input's last axis must have K = ", depth, " elements");
-    const Size blocks = ceil_div(Size(depth), block);
-    const Shape of_blocks{columns, blocks};
-    const Shape of_codes{columns, blocks * (block * bits / 8)};
-    const Shape of_packed_zeros{columns, ceil_div(blocks * bits, 8)};
-    const auto zeros = call.optional_input(3);
-    const auto groups = call.optional_input(4);
-    const auto bias = call.optional_input(5);
-    const bool packs_zeros = zeros && zeros->type() == DType::kU8;
-    expect_count(call.input(1), of_codes, "B");
-    expect_count(call.input(2), of_blocks, "'scales'");
-    if (zeros) expect_count(*zeros, packs_zeros ? of_packed_zeros : of_blocks, "'zero_points'");
-    if (groups && (groups->rank() != 1 || groups->count() < depth)) fail("g_idx must have an element for each of K");
-    if (bias) expect_shape(*bias, {columns}, "the bias");
+
+  static int64_t extent(Attributes& attributes, const std::string& name) {
+    const auto value = attributes.required<int64_t>(name);
+    if (value < 0) decline(name, " must not be negative");
+    return value;
+  }
+
+  [[nodiscard]] Value multiply(Call& call, const Value& x, const Weight& w) const {
+    if (x.extent(-1) != depth_) fail("the input's last axis must have K = ", depth_, " elements");
+    const Size blocks = ceil_div(Size(depth_), block_);
+    const Shape of_blocks{w.columns, blocks};
+    const Shape of_codes{w.columns, blocks * (block_ * bits_ / 8)};
+    const Shape of_packed_zeros{w.columns, ceil_div(blocks * bits_, 8)};
+    const bool packs_zeros = w.zeros && w.zeros->type() == DType::kU8;
+    expect_count(w.codes, of_codes, "B");
+    expect_count(w.scales, of_blocks, "'scales'");
+    if (w.zeros) expect_count(*w.zeros, packs_zeros ? of_packed_zeros : of_blocks, "'zero_points'");
+    if (w.groups && (w.groups->rank() != 1 || w.groups->count() < depth_))
+      fail("g_idx must have an element for each of K");
+    if (w.bias) expect_shape(*w.bias, {w.columns}, "the bias");
 
     const auto weight = [&](const Index& i, const Index& k) {
-      Index at{i.back(), k[0] / block};
-      if (groups) {
-        const auto [group, valid] = call.coordinate(groups->at(k), blocks);
+      Index at{i.back(), k[0] / block_};
+      if (w.groups) {
+        const auto [group, valid] = call.coordinate(w.groups->at(k), blocks);
         at[1] = to_size(select(valid, cast(value_of(group), DType::kI32), 0));
       }
-      const Expr zero = !zeros        ? Expr(1 << (bits - 1))
-                        : packs_zeros ? codes_of(*zeros, of_packed_zeros, bits)(at)
-                                      : reshape(*zeros, of_blocks).at(at);
-      const Expr code = codes_of(call.input(1), of_codes, bits)({i.back(), k[0]});
-      return dequantized(code, zero, reshape(call.input(2), of_blocks).at(at));
+      const Expr zero = !w.zeros      ? Expr(1 << (bits_ - 1))
+                        : packs_zeros ? codes_of(*w.zeros, of_packed_zeros, bits_)(at)
+                                      : reshape(*w.zeros, of_blocks).at(at);
+      const Expr code = codes_of(w.codes, of_codes, bits_)({i.back(), k[0]});
+      return dequantized(code, zero, reshape(w.scales, of_blocks).at(at));
     };
     const size_t last = x.rank() - 1;
     const Value y = product(
-        like(x, with(x.shape(), last, columns)), {depth},
+        like(x, with(x.shape(), last, w.columns)), {depth_},
         [&](const Index& i, const Index& k) { return x.at(with(i, last, k[0])); }, weight,
-        [&](const Index& i, const Expr& sum) { return bias ? sum + bias->at({i.back()}) : sum; });
-    if (allows_bytes) std::get<ir::Product>(y.graph()[y.id()].op).block = block;
+        [&](const Index& i, const Expr& sum) { return w.bias ? sum + w.bias->at({i.back()}) : sum; });
+    if (allows_bytes_) std::get<ir::Product>(y.graph()[y.id()].op).block = block_;
     return y;
+  }
+
+ private:
+  static constexpr int64_t kInt8Accuracy = 4;
+
+  int64_t depth_;
+  int64_t block_;
+  int64_t bits_;
+  bool allows_bytes_;
+};
+
+Lowering MatMulNBits(Attributes& attributes) {
+  if (attributes.flag("weight_prepacked")) decline("weights that are packed for another provider are not supported");
+  return [nbits = NBits(attributes), columns = NBits::extent(attributes, "N")](Call& call) {
+    return nbits.multiply(call, call.input(0),
+                          {columns, call.input(1), call.input(2), call.optional_input(5), call.optional_input(3),
+                           call.optional_input(4)});
+  };
+}
+
+/// The inputs are a row, a residual, a norm's weight, and three for each product. Gives the products, then the sum.
+Lowering normed_products(Attributes& attributes, const Ints& widths) {
+  return [widths, nbits = NBits(attributes), epsilon = attributes.get("epsilon", 1e-5F)](Call& call) {
+    const Value x = call.input(0);
+    const auto skip = call.optional_input(1);
+    const auto norm = call.optional_input(2);
+    if (skip && !norm) fail("'skip' needs 'norm_scale'");
+    const Value sum =
+        skip ? map(like(x), [&](const Index& i) { return x.at(i) + skip->broadcast_at(i, x.shape()); }) : x;
+    const Value row = norm ? rms_normalized(sum, *norm, epsilon) : sum;
+    Outputs outputs;
+    for (const int64_t columns : widths) {
+      const size_t first = 3 * (outputs.size() + 1);
+      outputs.push_back(nbits.multiply(
+          call, row, {columns, call.input(first), call.input(first + 1), call.optional_input(first + 2)}));
+    }
+    outputs.push_back(sum);
+    return outputs;
+  };
+}
+
+Lowering MatMulNBitsQkv(Attributes& attributes) {
+  const int64_t keys = NBits::extent(attributes, "Nkv");
+  return normed_products(attributes, {NBits::extent(attributes, "Nq"), keys, keys});
+}
+
+Lowering MatMulNBitsMlp(Attributes& attributes) {
+  attributes.one_of("activation", {"silu"});
+  const int64_t columns = NBits::extent(attributes, "N");
+  return [products = normed_products(attributes, {columns, columns})](Call& call) {
+    const Outputs parts = products(call);
+    const Value& gate = parts[0];
+    return Outputs{map(like(gate), [&](const Index& i) { return gate.at(i) * logistic(gate.at(i)) * parts[1].at(i); }),
+                   parts[2]};
   };
 }
 
@@ -149,6 +219,8 @@ std::vector<Operator> block_quantized_operators() {
       {"GatherBlockQuantized", Since(1), 4, kCodes, GatherBlockQuantized, ir::Role::kOther, kMicrosoft},
       {"MatMulBnb4", Since(1), 3, kFloats, MatMulBnb4, ir::Role::kLinear, kMicrosoft},
       {"MatMulNBits", Since(1), 6, kFloats, MatMulNBits, ir::Role::kLinear, kMicrosoft},
+      {"MatMulNBitsMlp", Since(1), 9, kFloats, MatMulNBitsMlp, ir::Role::kOther, kMicrosoft},
+      {"MatMulNBitsQkv", Since(1), 12, kFloats, MatMulNBitsQkv, ir::Role::kOther, kMicrosoft},
   };
 }
 

@@ -1,6 +1,7 @@
 // GroupQueryAttention, the attention of language models, with its rotary embedding and its cache.
 
 #include "ops/math/attention.h"
+#include "ops/math/cache_coding.h"
 #include "ops/math/statistics.h"
 #include "ops/operator.h"
 
@@ -24,6 +25,7 @@ enum Input : uint8_t {
   kValueScale,
   kQueryNorm,
   kKeyNorm,
+  kTokenCounts,
   kInputCount
 };
 
@@ -41,6 +43,8 @@ struct Settings {
   bool interleaved = false;
   bool smooth = false;
   bool slides = false;  ///< Whether the cache holds only the latest keys.
+  CacheCoding keys;
+  CacheCoding values;
 };
 
 /// Where a run's tokens lie in the cache. The host looks at the total length only to tell a first prompt and to size
@@ -51,6 +55,7 @@ class Lengths {
   Lengths(Call& call, const Size& batch, Size tokens, Size fresh, Size past, int64_t window)
       : call_(call),
         last_keys_(call.input(kLastKeys)),
+        counts_(call.optional_input(kTokenCounts)),
         total_(call.size(call.input(kTotalLength))),
         tokens_(std::move(tokens)),
         fresh_(std::move(fresh)),
@@ -58,10 +63,13 @@ class Lengths {
         window_(window) {
     if (last_keys_.count() != batch) fail("seqlens_k must have one element for each of the batch");
     last_keys_ = reshape(last_keys_, {batch});
-    if (total_ < tokens_) fail("total_sequence_length is less than the number of new tokens");
+    if (counts_) expect_shape(*counts_, {batch}, "query_seqlens");
+    if (counts_ && fresh_ != tokens_) fail("with query_seqlens there must be a key for each query");
+    if (!(counts_ && window_ > 0) && total_ < tokens_)
+      fail("total_sequence_length is less than the number of new tokens");
     if (past_ < window_) fail("a sliding cache must have room for local_window_size keys");
     capacity_ = window_ > 0 ? past_ + fresh_ : total_ <= past_ ? past_ : total_;
-    is_prompt_ = !tokens_.is(1) && total_ == tokens_;
+    is_prompt_ = !counts_ && !tokens_.is(1) && total_ == tokens_;
   }
 
   [[nodiscard]] const Size& total() const { return total_; }
@@ -71,9 +79,19 @@ class Lengths {
 
   /// How many keys there are, the new ones included.
   [[nodiscard]] Size length(const Size& batch) const {
+    if (counts_) return first_token(batch) + count(batch);
     return max(min(to_size(last_keys_.at({batch})) + 1, limit()), is_prompt_ ? 0 : tokens_);
   }
-  [[nodiscard]] Size first_token(const Size& batch) const { return is_prompt_ ? 0 : length(batch) - tokens_; }
+  [[nodiscard]] Size first_token(const Size& batch) const {
+    if (counts_) return max(min(to_size(last_keys_.at({batch})) + 1 - count(batch), limit() - tokens_), 0);
+    return is_prompt_ ? 0 : length(batch) - tokens_;
+  }
+  /// A token's position. Padding that query_seqlens declares stays at the last.
+  [[nodiscard]] Size position(const Size& batch, const Size& token) const {
+    return counts_ ? max(min(first_token(batch) + token, length(batch) - 1), 0) : first_token(batch) + token;
+  }
+  /// No row from this one on is written.
+  [[nodiscard]] Size used() const { return counts_ ? min(total_ + tokens_, capacity_) : total_; }
   [[nodiscard]] Size first_fresh(const Size& batch) const { return fresh_.is(0) ? length(batch) : first_token(batch); }
 
   /// How many of `count` keys a sliding cache has dropped. It drops as many at once as it can spare.
@@ -88,16 +106,26 @@ class Lengths {
   /// `size`, which also fails the run if the length does not fit.
   [[nodiscard]] Expr checked(const Size& batch, const Size& size) const {
     const Size last = to_size(last_keys_.at({batch}));
+    if (counts_) {
+      const Expr agrees = equals(last + 1, length(batch)) & equals(to_size(counts_->at({batch})), count(batch));
+      return when(
+          call_.require(agrees, "query_seqlens and seqlens_k disagree, or leave the cache no room for the padding"),
+          cast(value_of(size), DType::kI32));
+    }
     const Expr fits = ~below(last, is_prompt_ ? 0 : max(tokens_ - 1, 0)) & below(last, max(limit(), 1));
     const Expr valid = call_.require(fits, "seqlens_k gives a length beyond the cache, or less than the new tokens");
     return select(valid, cast(value_of(size), DType::kI32), 0);
   }
 
  private:
+  [[nodiscard]] Size count(const Size& batch) const {
+    return counts_ ? max(min(to_size(counts_->at({batch})), tokens_), 0) : tokens_;
+  }
   [[nodiscard]] Size limit() const { return window_ > 0 ? Size(ir::kMaxElements / 2) : min(capacity_, past_ + fresh_); }
 
   Call& call_;
   Value last_keys_;
+  std::optional<Value> counts_;  ///< How many of each sequence's tokens are no padding.
   Size total_;
   Size tokens_;
   Size fresh_;
@@ -107,14 +135,6 @@ class Lengths {
   bool is_prompt_ = false;
 };
 
-Value normalized(const Value& x, const std::optional<Value>& weight, float epsilon) {
-  if (!weight) return x;
-  expect_shape(*weight, {x.extent(3)}, "a norm's weight");
-  const Value square = mean_of({x.graph(), DType::kF32, x.shape()}, axis_range(4, 3, 4),
-                               [&](const Index& i) { return pow(x.at(i), 2); });
-  return map(like(x), [&](const Index& i) { return x.at(i) / sqrt(square.at(i) + epsilon) * weight->at({i[3]}); });
-}
-
 /// The query, the key and the value, split into heads.
 std::vector<Value> operands_of(Call& call, const Settings& settings) {
   std::vector<Value> operands;
@@ -123,12 +143,12 @@ std::vector<Value> operands_of(Call& call, const Settings& settings) {
                 split_heads(call.input(kKey), settings.key_heads, "the key"),
                 split_heads(call.input(kValue), settings.key_heads, "the value")};
   } else {
-    const Value packed = split_heads(call.input(kQuery), settings.heads + 2 * settings.key_heads, "the packed query");
-    operands = {narrow(packed, 1, 0, settings.heads), narrow(packed, 1, settings.heads, settings.key_heads),
-                narrow(packed, 1, settings.heads + settings.key_heads, settings.key_heads)};
+    operands = split_packed_heads(call.input(kQuery), settings.heads, settings.key_heads);
   }
-  operands[0] = normalized(operands[0], call.optional_input(kQueryNorm), settings.query_epsilon);
-  operands[1] = normalized(operands[1], call.optional_input(kKeyNorm), settings.key_epsilon);
+  if (const auto weight = call.optional_input(kQueryNorm))
+    operands[0] = rms_normalized(operands[0], *weight, settings.query_epsilon);
+  if (const auto weight = call.optional_input(kKeyNorm))
+    operands[1] = rms_normalized(operands[1], *weight, settings.key_epsilon);
   return operands;
 }
 
@@ -148,7 +168,7 @@ Rotation rotation_of(Call& call, const Settings& settings, const Lengths& length
   }
   const auto table = [&, positions](const Value& cache) -> Element {
     return [&call, &lengths, positions, cache](const Index& i) {
-      const Expr position = !positions            ? cast(value_of(lengths.first_token(i[0]) + i[2]), DType::kI32)
+      const Expr position = !positions            ? cast(value_of(lengths.position(i[0], i[2])), DType::kI32)
                             : lengths.is_prompt() ? positions->at({0, 0}) + value_of(i[2])
                                                   : positions->at({i[0], i[2]});
       const Expr rows = cast(value_of(cache.extent(0)), position.type());
@@ -162,13 +182,13 @@ Rotation rotation_of(Call& call, const Settings& settings, const Lengths& length
 
 /// Makes `operand` read the whole cache instead of the new rows, and returns the present.
 Value cache(Element& operand, const std::optional<Value>& past, const Size& fresh, const Lengths& lengths,
-            const Attention& attention) {
+            const Attention& attention, const CacheCoding& coding) {
   const Element rows = operand;
   const auto first = [&](const Index& i) { return lengths.checked(i[0], lengths.first_fresh(i[0])); };
-  const Shape shape{attention.batch, attention.key_heads, lengths.capacity(), attention.features};
+  const Shape shape{attention.batch, attention.key_heads, lengths.capacity(), coding.width(attention.features)};
   const Value present =
-      append({attention.graph, attention.type, shape}, past, {2, fresh, first, rows, /*clears=*/true, lengths.total()});
-  if (!past || !fresh.is(1)) {
+      append({attention.graph, coding.type(), shape}, past, {2, fresh, first, rows, /*clears=*/true, lengths.used()});
+  if (!past || !fresh.is(1) || coding.is_quantized()) {
     operand = elements_of(present);
     return present;
   }
@@ -240,9 +260,11 @@ Outputs lower(Call& call, const Settings& settings) {
   if (past_key.has_value() != past_value.has_value()) fail("past_key and past_value must be given together");
   if (past_key) {
     expect_rank(*past_key, 4, 4, "past_key");
-    for (const Value& past : {*past_key, *past_value}) {
-      pin_extent(past, 3, attention.features, "the past");
-      expect_shape(past, {attention.batch, attention.key_heads, past_key->extent(2), attention.features}, "the past");
+    for (const auto& [past, coding] :
+         {std::pair(*past_key, &settings.keys), std::pair(*past_value, &settings.values)}) {
+      const int64_t width = coding->width(attention.features);
+      pin_extent(past, 3, width, "the past");
+      expect_shape(past, {attention.batch, attention.key_heads, past_key->extent(2), width}, "the past");
     }
   }
   const Lengths lengths(call, attention.batch, attention.queries, fresh, past_key ? past_key->extent(2) : 0,
@@ -255,12 +277,15 @@ Outputs lower(Call& call, const Settings& settings) {
   attention.query = rotate(attention.query);
   attention.key = rotate(attention.key);
   attention.keys = lengths.capacity();
-  const auto present = [&](Element& operand, const std::optional<Value>& past) {
-    return settings.slides && past ? slide(operand, *past, lengths, attention)
-                                   : cache(operand, past, fresh, lengths, attention);
+  const auto present = [&](Element& operand, const std::optional<Value>& past, const CacheCoding& coding) {
+    operand = coding.encode(call, attention.key_heads, attention.features, operand);
+    const Value stored = settings.slides && past ? slide(operand, *past, lengths, attention)
+                                                 : cache(operand, past, fresh, lengths, attention, coding);
+    operand = coding.decode(call, attention.key_heads, attention.features, operand);
+    return stored;
   };
-  const Value present_key = present(attention.key, past_key);
-  const Value present_value = present(attention.value, past_value);
+  const Value present_key = present(attention.key, past_key, settings.keys);
+  const Value present_value = present(attention.value, past_value, settings.values);
   set_scores(call, settings, lengths, attention);
 
   const Value merged = merge_heads(attention.output());
@@ -274,6 +299,10 @@ Outputs lower(Call& call, const Settings& settings) {
 
 Lowering GroupQueryAttention(Attributes& attributes) {
   const float epsilon = attributes.get("qk_norm_epsilon", 1e-6F);
+  const auto cache_type = [&](size_t input, size_t output) {
+    if (attributes.has_input(input)) return attributes.input_type(input);
+    return attributes.has_output(output) ? attributes.output_type(output) : attributes.input_type(kQuery);
+  };
   const Settings settings{.heads = attributes.required<int64_t>("num_heads"),
                           .key_heads = attributes.required<int64_t>("kv_num_heads"),
                           .scale = attributes.get("scale", 0.0F),
@@ -286,13 +315,14 @@ Lowering GroupQueryAttention(Attributes& attributes) {
                           .rotary = attributes.get("do_rotary", 0) == 1,
                           .interleaved = attributes.get("rotary_interleaved", 0) == 1,
                           .smooth = attributes.get("smooth_softmax", 0) == 1,
-                          .slides = attributes.flag("sliding_window_cache")};
-  attributes.one_of("k_quant_type", {"NONE"});
-  attributes.one_of("v_quant_type", {"NONE"});
-  const bool converts = attributes.has_input(kPastKey) && attributes.input_type(kPastKey) != attributes.input_type(0);
-  if (attributes.get("kv_cache_bit_width", 0) != 0 || attributes.has_input(kKeyScale) ||
-      attributes.has_input(kValueScale) || converts) {
-    decline("a quantised cache is not supported");
+                          .slides = attributes.flag("sliding_window_cache"),
+                          .keys = {attributes, "k", cache_type(kPastKey, 1), kKeyScale},
+                          .values = {attributes, "v", cache_type(kPastValue, 2), kValueScale}};
+  const int64_t bits = attributes.get("kv_cache_bit_width", 0);
+  if (settings.keys.code_bits() != bits || settings.values.code_bits() != bits)
+    decline("kv_cache_bit_width does not go with the caches' types");
+  if (attributes.has_input(kTokenCounts) && (!settings.causal || !attributes.has_input(kPastKey))) {
+    decline("query_seqlens needs causal attention and a past");
   }
   if (settings.slides && (settings.window < 1 || settings.shown_scores != 0))
     decline("a sliding cache needs a window, and has no qk_output");
@@ -305,7 +335,8 @@ Lowering GroupQueryAttention(Attributes& attributes) {
 }  // namespace
 
 std::vector<Operator> group_attention_operators() {
-  return {{"GroupQueryAttention", Since(1), kInputCount, kFloats, GroupQueryAttention, ir::Role::kOther, kMicrosoft}};
+  constexpr ir::TypeSet kTypes = kFloats | ir::TypeSet{DType::kF8E4M3FN};
+  return {{"GroupQueryAttention", Since(1), kInputCount, kTypes, GroupQueryAttention, ir::Role::kOther, kMicrosoft}};
 }
 
 }  // namespace ortvk::ops

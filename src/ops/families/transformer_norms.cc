@@ -65,12 +65,11 @@ Lowering GatedRMSNorm(Attributes& attributes) {
     if (width == 0 || given.extent(-1) % width != 0)
       fail("the input's last axis is not a multiple of the scale's length");
     const Shape heads = ir::joined(part(given.shape(), 0, given.rank() - 1), Shape{given.extent(-1) / width, width});
-    const Value x = reshape(given, heads);
+    const Value normed = rms_normalized(cast(reshape(given, heads), DType::kF32), scale, epsilon);
     const Value gate = reshape(call.input(2), heads);
-    const Value square = mean_of(widened(x), last_axis(x), [&](const Index& i) { return pow(x.at(i), 2); });
-    const Value y = map(like(x), [&](const Index& i) {
+    const Value y = map(like(given, heads), [&](const Index& i) {
       const Expr z = gate.at(i);
-      return x.at(i) / sqrt(square.at(i) + epsilon) * scale.at({i.back()}) * (is_silu ? z * logistic(z) : logistic(z));
+      return normed.at(i) * (is_silu ? z * logistic(z) : logistic(z));
     });
     return reshape(y, given.shape());
   };

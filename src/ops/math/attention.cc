@@ -35,6 +35,12 @@ Value merge_heads(const Value& x) {
   return reshape(transpose(x, {0, 2, 1, 3}), {x.extent(0), x.extent(2), x.extent(1) * x.extent(3)});
 }
 
+std::vector<Value> split_packed_heads(const Value& x, int64_t heads, int64_t key_heads) {
+  const Value packed = split_heads(x, heads + 2 * key_heads, "the packed query");
+  return {narrow(packed, 1, 0, heads), narrow(packed, 1, heads, key_heads),
+          narrow(packed, 1, heads + key_heads, key_heads)};
+}
+
 void pin_extent(const Value& x, size_t axis, int64_t extent, const char* what) {
   expect_rank(x, axis + 1, SIZE_MAX, what);
   expect_shape(x, with(x.shape(), axis, extent), what);
@@ -54,24 +60,25 @@ Value append(const Result& result, const std::optional<Value>& past, const Appen
   const size_t axis = appendix.axis;
   const Index index = ir::axes_over(result.shape);
   const Expr kept = past ? when(below(index[axis], past->shape()[axis]), past->at(index)) : cast(0, result.type);
-  const Expr fresh = appendix.fresh(ir::axes_over(with(result.shape, axis, appendix.count)));
-  return add_primitive(result, ir::Append{axis, appendix.count, appendix.first(index), fresh, kept, appendix.clears,
-                                          appendix.used, "seqlens_k gives a length beyond total_sequence_length"});
+  const Index own = ir::axes_over(with(result.shape, axis, appendix.count));
+  return add_primitive(result, ir::Append{axis, appendix.count, appendix.first(appendix.scattered ? own : index),
+                                          appendix.fresh(own), kept, appendix.clears, appendix.used,
+                                          "seqlens_k gives a length beyond total_sequence_length", appendix.scattered});
 }
 
 Element Rotation::operator()(Element x) const {
   if (width == 0) return x;
   return [rotation = *this, x = std::move(x)](const Index& index) {
     const size_t last = index.size() - 1;
-    const Size& feature = index[last];
+    const Size feature = max(index[last] - rotation.offset, 0);
     const int64_t half = rotation.width / 2;
     const bool neighbours = rotation.interleaved;
     const Index pair = with(index, last, neighbours ? feature / 2 : feature % half);
     const Size partner = neighbours ? feature / 2 * 2 + (feature + 1) % 2 : (feature + half) % rotation.width;
     const Expr leads = neighbours ? equals(feature % 2, 0) : below(feature, half);
-    const Expr crossed = x(with(index, last, partner)) * rotation.sine(pair);
+    const Expr crossed = x(with(index, last, partner + rotation.offset)) * rotation.sine(pair);
     const Expr turned = x(index) * rotation.cosine(pair) + select(leads, -crossed, crossed);
-    return branch(below(feature, rotation.width), turned, x(index));
+    return branch(~below(index[last], rotation.offset) & below(feature, rotation.width), turned, x(index));
   };
 }
 

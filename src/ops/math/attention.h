@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "ops/value.h"
 
@@ -12,6 +13,8 @@ namespace ortvk::ops {
 /// [batch, length, heads * features] as [batch, heads, length, features], and back.
 Value split_heads(const Value& x, int64_t heads, const char* what);
 Value merge_heads(const Value& x);
+/// The query, the key and the value, split into heads, where they come side by side in one tensor.
+std::vector<Value> split_packed_heads(const Value& x, int64_t heads, int64_t key_heads);
 
 /// Fails unless the axis has this extent, which from then on is a constant if `x` is an input. Loads can then be wide.
 void pin_extent(const Value& x, size_t axis, int64_t extent, const char* what);
@@ -29,17 +32,19 @@ struct Appendix {
   Element fresh;
   bool clears = false;
   Size used;
+  bool scattered = false;
 };
 /// `past` may be shorter than the result along the axis, or absent. What it lacks is zero.
 Value append(const Result& result, const std::optional<Value>& past, const Appendix& appendix);
 
-/// Turns the first `width` features in pairs: neighbours if `interleaved`, else one from each half.
+/// Turns `width` features in pairs: neighbours if `interleaved`, else one from each half.
 struct Rotation {
   int64_t width = 0;
   bool interleaved = false;
   /// Of the angle, at an index of the tensor whose last coordinate is the pair's number.
   Element cosine;
   Element sine;
+  int64_t offset = 0;  ///< The features before this one are left alone.
 
   [[nodiscard]] Element operator()(Element x) const;
 };

@@ -14,6 +14,7 @@ Expr decoded(const Expr& element, DType type);
 /// How a node narrows to an 8-bit float.
 class Float8Rounding {
  public:
+  Float8Rounding() = default;
   explicit Float8Rounding(Attributes& attributes);
 
   /// The byte of a float32.
@@ -22,7 +23,7 @@ class Float8Rounding {
  private:
   [[nodiscard]] Expr encode_power_of_two(const Expr& x) const;
 
-  bool saturate_;
+  bool saturate_ = true;
   std::string mode_;  ///< For float8e8m0. The others take the nearest value, and the even one of two.
 };
 

@@ -12,10 +12,11 @@ constexpr int64_t kLeastRows = 2;
 }  // namespace
 
 Routing::Routing(const Value& logits, int64_t choices)
-    : chosen_(sort({logits.graph(), DType::kI32, {logits.extent(0), choices}}, logits.extent(1), 1,
-                   // Of equal ones the last wins, as on the CPU provider.
-[&](const Index& row, const Index& k) { return ~sort_key(logits.at({row[0], logits.extent(1) - 1 - k[0]})); },
-[&](const Index&, const Expr& number) { return as_int32(logits.extent(1) - 1) - number; })),
+    : chosen_(sort(
+          {logits.graph(), DType::kI32, {logits.extent(0), choices}}, logits.extent(1), 1,
+          // Of equal ones the last wins, as on the CPU provider.
+          [&](const Index& row, const Index& k) { return ~sort_key(logits.at({row[0], logits.extent(1) - 1 - k[0]})); },
+          [&](const Index&, const Expr& number) { return as_int32(logits.extent(1) - 1) - number; })),
       rows_(chosen_.shape()) {
   const int64_t experts = logits.extent(1).fix();
   if (chosen_.count() <= kLeastRows * experts) return;

@@ -67,6 +67,13 @@ Value log_softmax(const Value& x, const Axes& axes) {
   return map(like(x), [&](const Index& index) { return shifted(index) - log_total.at(index); });
 }
 
+Value rms_normalized(const Value& x, const Value& weight, float epsilon) {
+  expect_shape(weight, {x.extent(-1)}, "a norm's weight");
+  const Value square = mean_of(widened(x), axis_range(x.rank(), x.rank() - 1, x.rank()),
+                               [&](const Index& i) { return pow(x.at(i), 2); });
+  return map(like(x), [&](const Index& i) { return x.at(i) / sqrt(square.at(i) + epsilon) * weight.at({i.back()}); });
+}
+
 Moments::Moments(const Value& input, const Axes& axes, float epsilon)
     : x(input),
       mean(mean_of(widened(x), axes, [&](const Index& index) { return x.at(index); })),

@@ -28,6 +28,9 @@ Value without_axes(const Value& x, const Axes& axes);
 Value softmax(const Value& x, const Axes& axes);
 Value log_softmax(const Value& x, const Axes& axes);
 
+/// Each row along the last axis over its root mean square, times a weight of that length.
+Value rms_normalized(const Value& x, const Value& weight, float epsilon);
+
 /// The mean and the spread of `x` over some axes, in at least float32.
 struct Moments {
   Moments(const Value& input, const Axes& axes, float epsilon);

@@ -57,11 +57,12 @@ MirroredWrite::MirroredWrite(SessionMemory& memory, Mirrors& mirrors, const pass
     if (axis != alias.axis) (axis < alias.axis ? lines : row_bytes_) *= sizes.evaluate(node.shape[axis]);
   }
   places_ = sizes.evaluate(node.shape[alias.axis]);
-  count_ = sizes.evaluate(alias.count);
-  rows_offset_ = kernels::journal_rows_offset(lines).offset();
+  runs_ = alias.scattered ? sizes.evaluate(alias.count) : lines;
+  run_length_ = alias.scattered ? 1 : sizes.evaluate(alias.count);
+  rows_offset_ = kernels::journal_rows_offset(runs_).offset();
   gpu::Device& device = *memory.device();
   mirror_ = mirrors.take(memory, alias.output, static_cast<std::byte*>(host), lines, offset_of(lines, 0));
-  journal_ = whole(device.allocate(rows_offset_ + lines * count_ * row_bytes_, gpu::Placement::kDownload));
+  journal_ = whole(device.allocate(rows_offset_ + runs_ * run_length_ * row_bytes_, gpu::Placement::kDownload));
 
   const int64_t needed = sizes.evaluate(alias.read);
   for (int64_t line = 0; line < lines && mirror_.valid < needed; ++line) {
@@ -73,21 +74,23 @@ MirroredWrite::MirroredWrite(SessionMemory& memory, Mirrors& mirrors, const pass
 
 void MirroredWrite::finish() {
   const std::byte* journal = journal_.buffer->mapped();
-  const int64_t bytes = count_ * row_bytes_;
+  const int64_t bytes = run_length_ * row_bytes_;
   int64_t valid = places_;
-  for (int64_t line = 0; line < mirror_.lines && bytes > 0; ++line) {
+  mirror_.witness.clear();
+  for (int64_t run = 0; run < runs_ && bytes > 0; ++run) {
     int32_t first = 0;
-    std::memcpy(&first, journal + line * int64_t{sizeof(first)}, sizeof(first));
+    std::memcpy(&first, journal + run * int64_t{sizeof(first)}, sizeof(first));
+    if (first < 0) continue;
     if (first > mirror_.valid) fail(alias_.overrun);
-    std::byte* rows = mirror_.host + offset_of(line, first);
-    std::memcpy(rows, journal + rows_offset_ + line * bytes, static_cast<size_t>(bytes));
-    valid = std::min(valid, first + count_);
-    if (line > 0) continue;
-    mirror_.witness_offset = offset_of(0, first + count_ - 1);
+    std::byte* rows = mirror_.host + offset_of(alias_.scattered ? 0 : run, first);
+    std::memcpy(rows, journal + rows_offset_ + run * bytes, static_cast<size_t>(bytes));
+    valid = std::min(valid, first + run_length_);
+    if (!mirror_.witness.empty()) continue;
+    mirror_.witness_offset = offset_of(0, first + run_length_ - 1);
     mirror_.witness.assign(rows + bytes - row_bytes_, rows + bytes);
   }
   // Without a witness there would be no telling this tensor from the next at its address.
-  mirror_.valid = bytes > 0 ? std::max(mirror_.valid, valid) : 0;
+  mirror_.valid = mirror_.witness.empty() ? 0 : std::max(mirror_.valid, valid);
   mirrors_.give_back(alias_.output, std::move(mirror_));
 }
 

@@ -62,7 +62,8 @@ class MirroredWrite {
   Mirrors& mirrors_;
   const passes::Alias& alias_;
   int64_t places_ = 0;
-  int64_t count_ = 0;
+  int64_t runs_ = 0;  ///< Of new rows, as in the journal.
+  int64_t run_length_ = 0;
   int64_t row_bytes_ = 0;
   int64_t rows_offset_ = 0;
   Mirror mirror_;

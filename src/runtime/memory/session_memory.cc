@@ -1,5 +1,6 @@
 #include "runtime/memory/session_memory.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "gpu/device.h"
@@ -51,13 +52,17 @@ std::shared_ptr<gpu::Buffer> SessionMemory::allocate(int64_t bytes, gpu::Placeme
     if (const int64_t available = reserve(bytes); available < bytes) {
       throw gpu::OutOfMemory(cat("Out of device memory under memory_limit=", *limit_, ": ", bytes,
                                  " bytes are needed and ", available,
-                                 " are available. Raise the limit, or use smaller inputs or fewer runs at once."));
+                                 " are available. Raise the limit, or use fewer runs at once."));
     }
   }
   charge->held = held_;
   charge->bytes = bytes;
   charge->buffer = device_->allocate(bytes, placement);
   return {charge, charge->buffer.get()};
+}
+
+int64_t SessionMemory::available_bytes() const {
+  return limit_ ? std::min(*limit_ - *held_, device_->available_bytes()) : device_->available_bytes();
 }
 
 void SessionMemory::shrink() {

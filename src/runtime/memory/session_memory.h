@@ -34,6 +34,9 @@ class SessionMemory {
   /// after queued work has finished and idle scratch memory is gone.
   std::shared_ptr<gpu::Buffer> allocate(int64_t bytes, gpu::Placement placement = gpu::Placement::kDevice);
 
+  /// What is left under the limit and on the device.
+  [[nodiscard]] int64_t available_bytes() const;
+
   /// Returns idle scratch memory and the device's spare blocks to the driver.
   void shrink();
 

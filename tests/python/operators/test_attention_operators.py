@@ -237,4 +237,6 @@ def test_the_newest_attention_is_one_dispatch(window):
 )
 def test_rotary_embedding_of_three_streams(layout, shape, attributes):
     inputs = normal(shape), integers((3, 2, 5), 0, 30), *map(Const, normal((2, 30, 10)))
-    assert_matches_cpu("MRotaryEmbedding", *inputs, mrope_section=[5, 3, 2], mrope_layout=layout, domain=CONTRIB, **attributes)
+    assert_matches_cpu(
+        "MRotaryEmbedding", *inputs, mrope_section=[5, 3, 2], mrope_layout=layout, domain=CONTRIB, **attributes
+    )

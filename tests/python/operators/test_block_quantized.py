@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, Session, assert_matches_cpu, integers, normal
+from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, Session, assert_matches_cpu, integers, normal, reference
 
 
 def codes(*shape):
@@ -98,3 +98,31 @@ def test_bitsandbytes(kind):
     identity, x = np.eye(41, dtype=np.float32), normal((5, 27))
     (matrix,) = assert_matches_cpu("MatMulBnb4", identity, *weight, **attributes).run(None, {"x0": identity})
     assert_matches_cpu("MatMulBnb4", x, *weight, transB=0, expect=[x @ matrix.T], **attributes)
+
+
+@pytest.mark.parametrize("before", ["nothing", "norm", "skip"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_fused_products_equal_their_parts(dtype, before):
+    """The CPU provider has only the parts."""
+    feeds = [{name: normal((1, rows, 128), dtype) for name in ("x", "skip")} for rows in (1, 20)]
+    weights = [(codes(n, 4, 16), normal((n, 4), dtype, scale=0.02), normal(n, dtype)) for n in (24, 24, 24, 8, 8)]
+    norm, sizes = normal(128, dtype), {"domain": CONTRIB, "K": 128, "bits": 4, "block_size": 32}
+
+    parts = Graph(*feeds)
+    total = parts.op("Add", "x", "skip") if before == "skip" else "x"
+    row = total if before == "nothing" else parts.op("SimplifiedLayerNormalization", total, norm, epsilon=0.1)
+    gate, up, *qkv = (parts.op("MatMulNBits", row, *w[:2], None, None, w[2], N=len(w[2]), **sizes) for w in weights)
+    wanted = [parts.op("Mul", parts.op("Mul", gate, parts.op("Sigmoid", gate)), up)]
+
+    fused, has_sum = Graph(*feeds), before == "skip"
+    first = ["x", "skip" if has_sum else None, None if before == "nothing" else norm]
+    outputs = fused.multi(
+        "MatMulNBitsMlp", 1 + has_sum, *first, *weights[0], *weights[1], N=24, activation="silu", epsilon=0.1, **sizes
+    )
+    if before != "nothing":
+        rest = [x for w in weights[2:] for x in w]
+        outputs += fused.multi("MatMulNBitsQkv", 3 + has_sum, *first, *rest, Nq=24, Nkv=8, epsilon=0.1, **sizes)
+        wanted += [total, *qkv, total] if has_sum else qkv
+    tolerance = {"atol": 1e-2, "rtol": 1e-2} if dtype == np.float16 else {}
+    model = parts.model(*(parts.op("Identity", name) for name in wanted))
+    fused.assert_matches_cpu(*outputs, expect=lambda **feed: reference(model, [feed])[0], **tolerance)

@@ -10,6 +10,7 @@ from harness import (
     Const,
     Graph,
     Session,
+    assert_close,
     assert_matches_cpu,
     integers,
     normal,
@@ -108,12 +109,39 @@ def quantized_layer(columns, depth, bits, block, has_zeros, dtype):
 def test_quantised_experts_equal_their_float_twins(bits, block, has_zeros, dtype):
     """The CPU provider's own QMoE rounds the activations of 8-bit blocks, and always normalises the routing."""
     graph, twin = (tokens(3, 40, dtype=dtype) for _ in range(2))
-    first, last = (quantized_layer(*sizes, bits, block, has_zeros, dtype) for sizes in ((2 * INNER, WIDTH), (WIDTH, INNER)))
-    wanted = iter(reference(twin.model(mix(twin, *first[2], *last[2], normalize_routing_weights=bits != 8, **GPT_OSS)), graph.feeds))
-    attributes = {"normalize_routing_weights": bits != 8, "expert_weight_bits": bits, **({"block_size": block} if block else {}), **GPT_OSS}
+    first, last = (
+        quantized_layer(*sizes, bits, block, has_zeros, dtype) for sizes in ((2 * INNER, WIDTH), (WIDTH, INNER))
+    )
+    wanted = iter(
+        reference(
+            twin.model(mix(twin, *first[2], *last[2], normalize_routing_weights=bits != 8, **GPT_OSS)), graph.feeds
+        )
+    )
+    attributes = {
+        "normalize_routing_weights": bits != 8,
+        "expert_weight_bits": bits,
+        **({"block_size": block} if block else {}),
+        **GPT_OSS,
+    }
     y = mix(graph, *first[0], *last[0], None, None, None, first[1], last[1], op="QMoE", **attributes)
     session = graph.assert_matches_cpu(y, expect=lambda **_: next(wanted), **TOLERANCES[dtype])
     assert session.report()["memory"]["weights"] < 1.5 * sum(x.nbytes for x in (*first[0], *last[0])) + 8192
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("bits", [None, 4, 8])
+def test_a_few_tokens_stream_their_own_experts(bits, dtype):
+    width = 256
+    feeds = [{"x": normal((n, width), dtype), "logits": normal((n, EXPERTS), dtype)} for n in (1, 5)]
+    graph, twin = Graph(*feeds), Graph(*feeds)
+    first, last = (quantized_layer(columns, width, bits or 4, 32, True, dtype) for columns in (2 * width, width))
+    plain = mix(twin, *first[2], *last[2], **GPT_OSS)
+    inputs = *first[0], *last[0], None, None, None, first[1], last[1]
+    y = mix(graph, *inputs, op="QMoE", expert_weight_bits=bits or 4, block_size=32, **GPT_OSS)
+    session = Session(graph.model(y) if bits else twin.model(plain))
+    for feed, want in zip(feeds, reference(twin.model(plain), feeds), strict=True):
+        assert_close(session.run(None, feed), want, **TOLERANCES[dtype])
+        assert session.families().count("gemv") == 2
 
 
 @pytest.mark.parametrize(("normalize", "shares"), [(1, None), (0, "shares"), (1, "shares")])
@@ -148,7 +176,9 @@ def test_no_tokens():
     assert session.run(None, graph.feeds[0])[0].shape == (0, WIDTH)
 
 
-@pytest.mark.parametrize(("k", "inner", "message"), [(6, INNER, "k is 6, and there are 5"), (2, 16, "weight has the shape")])
+@pytest.mark.parametrize(
+    ("k", "inner", "message"), [(6, INNER, "k is 6, and there are 5"), (2, 16, "weight has the shape")]
+)
 def test_bad_nodes_are_named(k, inner, message):
     graph = tokens(3)
     with pytest.raises(PROVIDER_ERRORS, match=message):

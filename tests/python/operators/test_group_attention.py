@@ -1,9 +1,10 @@
 """GroupQueryAttention."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PROVIDER_ERRORS, Graph, Session, assert_close, integers, normal, reference
+from harness import CONTRIB, PROVIDER_ERRORS, Graph, Session, assert_close, integers, normal, reference, uniform
 
 HEADS, KEY_HEADS = 4, 2
 
@@ -121,3 +122,51 @@ def test_a_sliding_cache_through_prompts_and_steps(capacity):
 def test_a_sliding_cache_in_a_ragged_batch():
     graph = Graph(step([3, 9, 30], 1, 8))
     graph.assert_matches_cpu(attend(graph, local_window_size=5, sliding_window_cache=1)[0])
+
+
+@pytest.mark.parametrize("window", [{}, {"local_window_size": 5, "sliding_window_cache": 1}])
+@pytest.mark.parametrize("granularity", ["PER_TENSOR", "PER_CHANNEL"])
+@pytest.mark.parametrize(("bits", "dtype"), [(8, np.int8), (4, np.uint8)])
+def test_quantized_caches(bits, dtype, granularity, window):
+    feeds = [step([total], new, 12, width=32) for total, new in ((9, 9), (10, 1), (12, 2))]
+    for feed in feeds:
+        feed |= {name: integers((1, KEY_HEADS, 12, 4 * bits), -100, 100, dtype) for name in ("past_k", "past_v")}
+    graph = Graph(*feeds)
+    scales = uniform((2, 1) if granularity == "PER_TENSOR" else (2, 1, KEY_HEADS, 1, 32), 2, 6) / 2**bits
+    attributes = {"k_quant_type": granularity, "v_quant_type": granularity, "kv_cache_bit_width": bits, "do_rotary": 1}
+    model = graph.model(*attend(graph, *rotary_caches(8), None, None, None, *scales, **attributes, **window))
+    session = Session(model)
+    for feed, want in zip(feeds, reference(model, feeds), strict=True):
+        got = session.run(None, feed)
+        assert_close(got[0], want[0])
+        assert_close(*(np.array(each[1:])[..., : feed["total"], :] for each in (got, want)))
+
+
+def test_a_float8_cache_is_a_float_cache_of_the_rounded_rows():
+    feed, scale = step([7], 3, 4), np.array([0.25], np.float32)
+    codes = {name: (feed[name] / scale).astype(ml_dtypes.float8_e4m3fn) for name in ("k", "v", "past_k", "past_v")}
+    rounded = feed | {name: x.astype(np.float32) * scale for name, x in codes.items()}
+    plain, graph = Graph(rounded), Graph(feed | {name: codes[name] for name in ("past_k", "past_v")})
+    y, *presents = reference(plain.model(*attend(plain)), [rounded])[0]
+    want = [y, *((x / scale).astype(ml_dtypes.float8_e4m3fn) for x in presents)]
+    attributes = {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": 8}
+    graph.assert_matches_cpu(*attend(graph, *[None] * 5, scale, scale, **attributes), expect=lambda **_: want)
+
+
+@pytest.mark.parametrize("window", [{}, {"local_window_size": 4, "sliding_window_cache": 1}])
+@pytest.mark.parametrize(("new", "counts", "lengths"), [(6, [6, 2, 0], [6, 11, 7]), (1, [1, 0, 1], [1, 9, 14])])
+def test_padded_chunks(new, counts, lengths, window):
+    feed = step(lengths, new, 5 if window else 16) | {
+        "counts": np.array(counts, np.int32),
+        "total": np.array(16, np.int32),
+    }
+    graph = Graph(feed)
+    model = graph.model(*attend(graph, *rotary_caches(8), *[None] * 7, "counts", do_rotary=1, **window))
+    session = Session(model)
+    got, want = session.run(None, feed), reference(model, [feed])[0]
+    for sequence, (count, length) in enumerate(zip(counts, lengths, strict=True)):
+        assert_close(got[0][sequence, :count], want[0][sequence, :count])
+        assert_close(*(np.array(each[1:])[:, sequence, :, : min(length, 4 if window else 16)] for each in (got, want)))
+    for bad in (-1, new + 1):
+        with pytest.raises(PROVIDER_ERRORS, match="query_seqlens and seqlens_k disagree"):
+            session.run(None, feed | {"counts": np.array([bad, 0, 0], np.int32)})

@@ -32,6 +32,20 @@ def shortage(session, feed):
     return tuple(map(int, re.search(r"(\d+) bytes are needed and (\d+) are available", str(error.value)).groups()))
 
 
+def test_a_model_that_does_not_fit_says_what_to_reduce():
+    graph = Graph()
+    x = graph.input("x", np.float32, ["n", MIB // 4])
+    for _ in range(5):
+        x = graph.op("Add", x, normal(MIB // 4))
+    with pytest.raises(
+        PROVIDER_ERRORS, match=r"weights alone take 5\.0 MiB, and 2\.5 MiB were available.*smaller model"
+    ):
+        Session(graph.model(x), {"memory_limit": 5 * MIB // 2})
+    session = Session(graph.model(x), {"memory_limit": 8 * MIB})
+    with pytest.raises(PROVIDER_ERRORS, match=r"weights take 5\.0 MiB, and this run's inputs 2\.0 MiB.*max_length"):
+        session.run(None, {"x": normal((2, MIB // 4))})
+
+
 def test_weights_count_against_the_limit():
     graph = Graph({"x": normal(MIB // 4)})
     y = graph.op("Mul", graph.op("Add", "x", normal(MIB // 4)), normal(MIB // 4))
