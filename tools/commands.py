@@ -3,7 +3,7 @@
 Each command first sets up and builds what it needs, under .dev/.
 
   demo                  rank sentences with all-MiniLM-L6-v2 on the provider
-  test [--models]       the C++ tests, pytest, --windows --short and lint; --models adds PyTorch and downloads
+  test [--models]       the C++ tests, pytest, --windows --short and lint; --models adds larger models and downloads
   test PYTEST_ARGS      pytest alone
   test --oldest         tests/suites/oldest.txt, or PYTEST_ARGS, on the oldest ONNX Runtime; test includes it
   test --windows        the Windows wheel under Wine, on tests/suites/full.txt; takes --short or PYTEST_ARGS
@@ -65,10 +65,10 @@ class Commands:
             dependencies.install_large_libraries()
         pytest = [str(PYTHON), "-m", "pytest", "--require-validation", *arguments]
         if set(arguments) - {"--models"}:
-            self._prepare("ray", "small-libraries", *models, targets=build.LIBRARIES)
+            self._prepare("builder", "ray", "small-libraries", *models, targets=build.LIBRARIES)
             _become(pytest, environment())
 
-        self._prepare("audit", "lint", "ray", "small-libraries", *models, targets=())
+        self._prepare("audit", "builder", "lint", "ray", "small-libraries", *models, targets=())
         variables = environment()
         # The tests run each shader about once, so lavapipe's optimiser would cost more time than it saves.
         variables.setdefault("GALLIVM_PERF", "nopt")
@@ -96,7 +96,7 @@ class Commands:
         return int(not vendors.main(arguments, environment()))
 
     def bench(self, arguments: list[str]) -> int:
-        self._prepare("models", "bench", targets=build.LIBRARIES)
+        self._prepare("builder", "models", "bench", targets=build.LIBRARIES)
         variables = environment()
         variables["PYTHONPATH"] += f"{os.pathsep}{ROOT}"
         _become([str(PYTHON), "-m", "benchmarks", *arguments], variables)
@@ -124,7 +124,7 @@ class Commands:
     def run(self, arguments: list[str]) -> int:
         if not arguments:
             raise DevError("run needs a program")
-        self._prepare("models", targets=build.LIBRARIES)
+        self._prepare("builder", "models", targets=build.LIBRARIES)
         _become(arguments, environment())
 
     def build(self, arguments: list[str]) -> int:

@@ -37,7 +37,7 @@ def tests_pass(guest: Guest, suite: str, pytest_arguments: list[str]) -> bool:
         "ORT_VULKAN_ALLOW_SOFTWARE": "1",
     }
     if suite == "full":
-        dependencies.install("models")
+        dependencies.install("builder", "models")
         variables["ORT_VULKAN_TEST_LANGUAGE_MODEL"] = guest.path(_path_printed_by(CONVERT_LANGUAGE_MODEL))
     named = any(Path(argument.partition("::")[0]).exists() for argument in pytest_arguments)
     tests = [] if named else [f"@{guest.path(SUITES / f'{suite}.txt')}"]

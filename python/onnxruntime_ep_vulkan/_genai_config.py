@@ -1,12 +1,15 @@
 """Points every part of a model for stock onnxruntime-genai at the provider."""
 
+import glob
 import json
+import math
 import os
 import threading
 import warnings
 from pathlib import Path
 from typing import Any
 
+from ._devices import listing
 from ._genai import CONFIG_FILE, Part, import_genai, parts, read_config
 from ._library import get_ep_names, get_library_path
 from ._provider import OptionValue, part_options, resolve_options
@@ -17,6 +20,8 @@ _PROVIDER = get_ep_names()[1]
 # genai overlooks the providers in these parts' own settings, and gives those that have none the decoder's.
 _FOLLOW_THE_DECODER = ("audio_output", "joiner", "vad")
 _WARNINGS = 2  # A severity of the runtime's log.
+# genai allocates a paged cache at once, and in host memory too.
+_MOST_PAGED_TOKENS = 65536
 
 _lock = threading.Lock()
 _registered = False
@@ -60,7 +65,26 @@ def genai_config(folder: str | os.PathLike[str], *, cpu_fallback: bool = True, *
     for key, value in (mirrors | resolved).items():
         config.set_provider_option(_PROVIDER, key, value)
     config.overlay(json.dumps({"model": {"decoder": {"session_options": _fallback_settings(inherited, cpu_fallback)}}}))
+    paging = described.get("engine", {}).get("dynamic_batching")
+    if paging is not None and "num_blocks" not in paging:
+        blocks = _block_count(folder, described, resolved)
+        config.overlay(json.dumps({"engine": {"dynamic_batching": {"num_blocks": blocks}}}))
     return config
+
+
+def _block_count(folder: Path, described: dict[str, Any], options: dict[str, str]) -> int:
+    """genai sizes a paged cache by the device's free memory, which it cannot ask a plugin for."""
+    paging, decoder = described["engine"]["dynamic_batching"], described["model"].get("decoder", {})
+    device = next(each for each in listing().devices if each.id == int(options["device_id"]))
+    limit = options.get("memory_limit", "").strip()
+    memory = min(device.memory_bytes, int(limit)) if limit.isdecimal() else device.memory_bytes
+    files = (path for part in parts(described) for path in folder.glob(f"{glob.escape(part.filename)}*"))
+    room = (memory - sum(path.stat().st_size for path in files)) * paging.get("gpu_utilization_factor", 0.9)
+    copies = 1 if device.type == "discrete" else 2
+    sizes = (decoder.get(key, 1) for key in ("num_hidden_layers", "num_key_value_heads", "head_size"))
+    token_bytes = max(math.prod(sizes), 1) * 2 * 2  # A key and a value, of 16 bits at most.
+    tokens = min(int(room) // (copies * token_bytes), _MOST_PAGED_TOKENS)
+    return max(tokens // max(int(paging.get("block_size", 256)), 1), 1)
 
 
 def _load(genai: Any, folder: Path, texts: dict[str, str]) -> Any:

@@ -16,7 +16,7 @@ VALIDATING = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--models", action="store_true", help="add the tests that need PyTorch or downloads")
+    parser.addoption("--models", action="store_true", help="add the tests that need larger models or downloads")
     parser.addoption("--large", action="store_true", help="add the tests that need gigabytes of memory")
     parser.addoption("--seeds", default="0:150", metavar="FIRST:END", help="the seeds of the random graphs")
     parser.addoption("--mask", metavar="NAMES", help="weaken every device by these trait masks, comma-separated")

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime_genai as genai
 
 import onnxruntime_ep_vulkan as vulkan
-from benchmarks.checks import checked_error
+from benchmarks.checks import PRECISIONS, checked_error
 
 
 def cpu_model(folder, filename="model.onnx"):
@@ -83,7 +83,62 @@ def succession(model, prompt, more):
     return [logits for tokens in (prompt, prompt[::-1]) for logits in steps(model, tokens, more[:2])]
 
 
-SCENARIOS = [steps, second_turn, rewinding, interleaving, succession]
+def batch(model, prompt, more):
+    generator, logits = start(model, [prompt, more[: len(prompt)]], batch_size=2), []
+    for token in more[:3]:
+        logits.append(generator.get_logits())
+        generator.set_logits(np.where(np.arange(logits[0].shape[2]) == token, 1, 0 * logits[0]))
+        generator.generate_next_token()
+    return logits
+
+
+SCENARIOS = [steps, second_turn, rewinding, interleaving, succession, batch]
+
+
+def counts_of_steps(model, prompt, more):
+    """What the report's counts grow by in the steps after the first two."""
+    generator = start(model, prompt)
+    for token in more[:2]:
+        feed(generator, [token])
+    before = model.report()["counts"]
+    for token in more[2:]:
+        feed(generator, [token])
+    return {name: count - before[name] for name, count in model.report()["counts"].items() if count != before[name]}
+
+
+def ragged_prompts(count, words):
+    random = np.random.default_rng(0)
+    return [random.integers(0, words, 1 + 4 * i).tolist() for i in random.permutation(count)]
+
+
+def serve(model, prompts):
+    """Each prompt's reply from genai's engine. Half the requests arrive while the others decode."""
+    engine, replies, waiting = genai.Engine(model), {}, list(prompts)
+    events = engine.create_event_buffer(len(prompts))
+    while waiting or engine.has_pending_requests():
+        for _ in range(min(len(waiting), 1 if replies else len(prompts) // 2 + 1)):
+            request, prompt = engine.create_request(), waiting.pop(0)
+            options = genai.TurnOptions(request)
+            options.set_do_sample(False)
+            options.set_max_generated_tokens(8 + len(prompt) % 7)
+            request.begin_turn(np.array(prompt, np.int32), options)
+            replies[request] = []
+        for event in engine.run(events):
+            assert not int(event.flags) & int(genai.EngineEventFlags.FAILED), event.error_code
+            if int(event.flags) & int(genai.EngineEventFlags.TOKEN):
+                replies[event.request].append(event.token)
+    return list(replies.values())
+
+
+def assert_greedy(reference, prompts, replies):
+    """Each token is the reference's likeliest, or as near to it as float16's error."""
+    assert sum(map(len, replies)) > 4 * len(prompts)
+    for prompt, reply in zip(prompts, replies, strict=True):
+        generator = start(reference, prompt)
+        for token in reply:
+            logits = generator.get_logits().ravel()
+            assert logits[token] >= logits.max() - PRECISIONS["float16"].tolerance * logits.std()
+            generator.append_tokens([token])
 
 
 def assert_logits_close(got, want, tolerance):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from .._genai import import_genai
+from .pictures import Pictures
 
 Stop = Literal["end", "max_tokens", "context", "interrupt"]
 
@@ -28,23 +29,38 @@ class Reply:
 
 
 class Conversation:
-    def __init__(self, model: Any, search: Mapping[str, object], *, templated: bool, system: str | None) -> None:
+    def __init__(self, model: Any, search: Mapping[str, object], *, templated: bool, system: str | None, pictures: Pictures | None = None) -> None:
         """`search` holds genai's search options. Without `templated`, the turns are joined as plain text."""
         genai = import_genai()
         self._tokenizer = genai.Tokenizer(model)
         self._model, self._search, self._templated = model, search, templated
-        self._messages = [] if system is None else [{"role": "system", "content": system}]
+        self._pictures = pictures
+        self._messages: list[dict[str, Any]] = [] if system is None else [{"role": "system", "content": system}]
         self._generator: Any = None
         self._context = 0
 
     def encode(self, text: str) -> list[int]:
         """The tokens of the conversation so far, followed by this turn."""
-        messages = [*self._messages, {"role": "user", "content": text}]
-        if not self._templated:
-            return list(map(int, self._tokenizer.encode("".join(each["content"] for each in messages))))
-        # A template spells out the special tokens that it wants.
-        self._tokenizer.update_options(add_special_tokens="false")
-        return list(map(int, self._tokenizer.encode(self._tokenizer.apply_chat_template(json.dumps(messages)))))
+        return self._prepare(text)[0]
+
+    def _turn(self, text: str) -> dict[str, Any]:
+        is_first = all(each["role"] == "system" for each in self._messages)
+        content = self._pictures.before(text, templated=self._templated) if self._pictures and is_first else text
+        return {"role": "user", "content": content}
+
+    def _prepare(self, text: str) -> tuple[list[int], Any]:
+        """Those tokens, and if there are images all of the model's inputs."""
+        messages = [*self._messages, self._turn(text)]
+        if self._templated:
+            # A template spells out the special tokens that it wants.
+            self._tokenizer.update_options(add_special_tokens="false")
+            whole = self._tokenizer.apply_chat_template(json.dumps(messages))
+        else:
+            whole = "".join(each["content"] for each in messages)
+        if self._pictures is None:
+            return list(map(int, self._tokenizer.encode(whole))), None
+        inputs = self._pictures.inputs(whole)
+        return inputs["input_ids"].as_numpy()[0].tolist(), inputs
 
     def start(self, context: int) -> None:
         """Makes an empty cache for that many tokens."""
@@ -56,26 +72,32 @@ class Conversation:
 
     def reply(self, text: str, max_tokens: int | None, write: Callable[[str], object]) -> Reply:
         """Passes the answer to `write` piece by piece. Ctrl-C ends it early, and the conversation can go on."""
-        prompt = self.encode(text)
+        prompt, inputs = self._prepare(text)
         if not prompt:
             raise ValueError("the prompt is empty")
         if len(prompt) >= self._context:
             raise ContextFullError(f"{len(prompt)} tokens leave no room for a reply in a context of {self._context}")
         reply = Reply()
         try:
-            self._generate(prompt, max_tokens, write, reply)
+            self._generate(prompt, inputs, max_tokens, write, reply)
         except KeyboardInterrupt:
             reply.stop = "interrupt"
-        self._messages += [{"role": "user", "content": text}, {"role": "assistant", "content": reply.text}]
+        self._messages += [self._turn(text), {"role": "assistant", "content": reply.text}]
         return reply
 
     def _generate(
-        self, prompt: list[int], max_tokens: int | None, write: Callable[[str], object], reply: Reply
+        self, prompt: list[int], inputs: Any, max_tokens: int | None, write: Callable[[str], object], reply: Reply
     ) -> None:
         start = time.perf_counter()
-        unseen = prompt[self._keep_prefix(prompt) :]
-        reply.prompt_tokens = len(unseen)
-        self._generator.append_tokens(unseen)
+        if inputs is None:
+            unseen = prompt[self._keep_prefix(prompt) :]
+            reply.prompt_tokens = len(unseen)
+            self._generator.append_tokens(unseen)
+        else:  # genai takes images only into an empty cache.
+            if self._generator.token_count():
+                self.start(self._context)
+            reply.prompt_tokens = len(prompt)
+            self._generator.set_inputs(inputs)
         stream, ends = self._tokenizer.create_stream(), set(map(int, self._tokenizer.eos_token_ids))
         while max_tokens is None or len(reply.tokens) < max_tokens:
             self._generator.generate_next_token()

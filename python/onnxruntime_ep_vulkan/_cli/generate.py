@@ -19,6 +19,7 @@ from .conversation import ContextFullError, Conversation, Reply
 from .conversion import DEFAULT_PRECISION, TARGETS, model_folder
 from .failures import INTERRUPTED
 from .model_arguments import add_option_argument
+from .pictures import Pictures, read_image
 
 _Number = TypeVar("_Number", int, float)
 
@@ -46,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     count = _number(int, "a positive whole number", lambda n: 0 < n < 2**31)
     parser.add_argument("model", help="an onnxruntime-genai folder, or a Hugging Face name or folder to convert")
     parser.add_argument("--prompt", metavar="TEXT", help="answer this and exit; without it, chat a line at a time")
+    parser.add_argument("--image", type=Path, action="append", default=[], metavar="FILE", help="show a vision model this; may be repeated")
     parser.add_argument("--max-tokens", type=count, metavar="N", help="the longest reply (default: the context)")
     parser.add_argument(
         "--context", type=count, metavar="N", help=f"tokens that the cache holds (default: about {_USUAL_CONTEXT})"
@@ -105,9 +107,15 @@ def _open(arguments: argparse.Namespace) -> Conversation:
     options = dict(arguments.option)
     if keywords := options.keys() & {"cpu_fallback", "folder"}:
         raise ValueError(f"{min(keywords)} is an argument of genai_config(), not a provider option")
+    images = [read_image(path) for path in arguments.image]
     resolve_options(options)  # A missing device should not come to light after a download.
     folder = model_folder(arguments.model, arguments.precision)
-    config, described = genai_config(folder, cpu_fallback=True, **options), read_config(folder)["model"]
+    config, whole = genai_config(folder, cpu_fallback=True, **options), read_config(folder)
+    described = whole["model"]
+    if "dynamic_batching" in whole.get("engine", {}):
+        raise ValueError(f"{arguments.model} has a paged cache, which only genai's Engine drives: use genai_config()")
+    if arguments.image and "vision" not in described:
+        raise ValueError(f"--image needs a model with a vision encoder, and {folder / CONFIG_FILE} names none")
     if "encoder" in described:
         raise ValueError(f"{arguments.model} has an encoder, and this command only continues text: use genai_config()")
     if missing := [key for key in ("context_length", "vocab_size") if key not in described]:
@@ -123,7 +131,8 @@ def _open(arguments: argparse.Namespace) -> Conversation:
         raise ValueError(f"--context {arguments.context} is more than the model's limit of {limit}")
 
     search = _search_options(arguments, described["vocab_size"])
-    conversation = Conversation(model, search, templated=templated, system=arguments.system)
+    pictures = Pictures(model, images) if images else None
+    conversation = Conversation(model, search, templated=templated, system=arguments.system, pictures=pictures)
     prompt_tokens = 0 if arguments.prompt is None else len(conversation.encode(arguments.prompt))
     conversation.start(arguments.context or min(limit, prompt_tokens + max(arguments.max_tokens or 0, _USUAL_CONTEXT)))
     return conversation

@@ -64,15 +64,7 @@ def test_padded_batch(models):
 
 @pytest.mark.parametrize("target", TOLERANCES)
 def test_a_token_is_one_submission_and_nothing_else(models, target):
-    model = models(target)[0]
-    generator = decoding.start(model, PROMPT)
-    for token in MORE[:2]:
-        decoding.feed(generator, [token])
-    before = model.report()["counts"]
-    for token in MORE[2:]:
-        decoding.feed(generator, [token])
-    added = {name: count - before[name] for name, count in model.report()["counts"].items()}
-    assert {name: count for name, count in added.items() if count} == {"runs": 10, "submissions": 10}
+    assert decoding.counts_of_steps(models(target)[0], PROMPT, MORE) == {"runs": 10, "submissions": 10}
 
 
 def test_beside_a_plain_session(models):

@@ -191,3 +191,9 @@ def test_bad_flag(folder, flag, capsys):
     with pytest.raises(SystemExit):
         main(["generate", str(folder), flag])
     assert f"{flag.split('=')[1]!r} is not" in capsys.readouterr().err
+
+
+def test_a_paged_model_is_refused(generate, tmp_path):
+    path = write_folder(tmp_path, "cpu") / "genai_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"engine": {"dynamic_batching": {"block_size": 16}}}))
+    assert "only genai's Engine drives" in generate(tmp_path, "--prompt", "Hi", status=1).err
