@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onnxruntime_ep_vulkan._tables import table
+from onnxruntime_ep_vulkan._tables import dispatch_table, kernel_table, table
 
 Result = dict[str, Any]
 Columns = Mapping[str, tuple[str, str]]
@@ -19,7 +19,7 @@ def result_table(columns: Columns, rows: Sequence[Result]) -> str:
 
 def with_speeds(result: Result) -> Result:
     """Adds our speed as a multiple of each peer's that has a time."""
-    peers = [peer for peer in ("cuda", "compile", "webgpu", "cpu") if result.get(f"{peer}_ms")]
+    peers = [peer for peer in ("cuda", "compile", "webgpu", "cpu", "llama") if result.get(f"{peer}_ms")]
     ours = result.get("vulkan_ms")
     return result | {f"{peer}_speed": result[f"{peer}_ms"] / ours for peer in peers if ours}
 
@@ -29,6 +29,17 @@ def peer_columns(**titles: str) -> Columns:
     for peer, title in titles.items():
         columns |= {f"{peer}_ms": (f"{title} ms", "{:.3f}"), f"{peer}_speed": ("our speed", "{:.2f}x")}
     return columns
+
+
+def profile_sections(results: Sequence[Result], profile: str | None) -> list[str]:
+    """For each row that has its dispatches, their times by kernel, and one by one if `profile` asks for that."""
+    sections = []
+    for each in results:
+        if work := each.get("dispatches"):
+            sections.append(f"### {each['row']}")
+            sections += [dispatch_table(work)] if profile == "dispatches" else []
+            sections.append(kernel_table(work))
+    return sections
 
 
 def remarks(results: Sequence[Result]) -> list[str]:

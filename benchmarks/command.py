@@ -7,6 +7,7 @@ language: decoding and prompts beside compiled PyTorch. By default only on a GPU
 Only when --suites names them:
 held-out:     models that no kernel was tuned on, in float16 beside the CUDA graph.
 bandwidth:    elementwise operators, transposes, norms, softmax and reductions, against a copy.
+decoders:     int4 Llamas of 1B and 8B beside llama.cpp, gpt-oss and Qwen3.5: steps of 1 to 32 sequences, and prompts.
 start:        the time to ResNet-50's first result in a new process, with cold and with warm caches.
 applications: speech, detection, OCR, image generation and more, beside the CPU and WebGPU providers. The published
               models come from the rapidocr and magika packages and from huggingface.co, or else from --stripped.
@@ -35,6 +36,10 @@ from onnxruntime_ep_vulkan._cli.model_arguments import add_option_argument
 
 ROWS = ["resnet50-1", "resnet50-32", "mobilenetv2-1", "bert-1", "bert-32", "vit-1"]
 LANGUAGE_ROWS = ["smollm2-fp16", "llama-fp16", "llama-int4", "llama-int4-4096", "llama-int4-genai", "llama-int4-prompt"]
+DECODER_ROWS = [
+    *(f"{size}-{count}" for size in ("1b", "8b") for count in (1, 4, 8, 32)),
+    *("1b-prompt", "8b-prompt", "gpt-oss-1", "qwen3.5-prompt", "0.8b-prompt"),
+]
 SUITES = ["latency", "shapes", "language"]
 HELD_OUT_ROWS = [f"{name}-{batch}" for name in ("convnext", "efficientnet", "swin", "distilbert") for batch in (1, 8)]
 BANDWIDTH_ROWS = [
@@ -46,7 +51,7 @@ APPLICATIONS = [
     *("whisper-step-bound", "detr", "maskrcnn", "efficientdet", "upscaler", "unet"),
     *("ocr-detect", "ocr-turn", "ocr-read", "magika", "minilm-int8", "piper", "kokoro"),
 ]
-PEERS = ["cuda", "compile", "webgpu", "cpu"]
+PEERS = ["cuda", "compile", "webgpu", "cpu", "llama.cpp"]
 
 
 def _parse() -> argparse.Namespace:
@@ -56,11 +61,12 @@ def _parse() -> argparse.Namespace:
         text = f"{meaning}: {' '.join(choices)} (default: {'all' if default == choices else ' '.join(default)})"
         parser.add_argument(flag, nargs=nargs, choices=choices, default=default, metavar="NAME", help=text)
 
-    add_list("--suites", [*SUITES, "held-out", "bandwidth", "start", "applications"], SUITES, "benchmarks")
+    add_list("--suites", [*SUITES, "held-out", "bandwidth", "decoders", "start", "applications"], SUITES, "benchmarks")
     add_list("--rows", ROWS, ROWS, "model and batch size")
     add_list("--language-rows", LANGUAGE_ROWS, LANGUAGE_ROWS, "alone, these select that suite")
     add_list("--held-out-rows", HELD_OUT_ROWS, HELD_OUT_ROWS, "rows of that suite")
     add_list("--bandwidth-rows", BANDWIDTH_ROWS, BANDWIDTH_ROWS, "rows of that suite")
+    add_list("--decoder-rows", DECODER_ROWS, DECODER_ROWS, "rows of that suite")
     add_list("--applications", APPLICATIONS, APPLICATIONS, "rows of that suite")
     types = ["float16", "float32"]
     add_list("--types", list(PRECISIONS), types, "mixed is a float32 file with precision=fp16")
@@ -109,10 +115,14 @@ def _parse() -> argparse.Namespace:
 
 def _drop_missing_peers(arguments: argparse.Namespace) -> None:
     from benchmarks import cuda_graph
+    from benchmarks.decoders import llama_cpp
 
+    if "decoders" not in arguments.suites:
+        arguments.peers = [peer for peer in arguments.peers if peer != "llama.cpp"]
     for peers, available, reason in (
         ({"cuda", "compile"}, cuda_graph.available, "PyTorch finds no CUDA device"),
         ({"webgpu"}, webgpu.available, "onnxruntime-ep-webgpu is not installed"),
+        ({"llama.cpp"}, llama_cpp.available, "llama.cpp's benchmarks are not on the PATH, or gguf is not installed"),
     ):
         if peers & set(arguments.peers) and not available():
             print(f"{reason}: leaving that peer out", file=sys.stderr)
@@ -173,6 +183,7 @@ def _benchmark(arguments: argparse.Namespace) -> int:
     from benchmarks import bandwidth, cuda_graph, held_out, language, latency, shapes, start
     from benchmarks.applications import published
     from benchmarks.applications import suite as applications
+    from benchmarks.decoders import suite as decoders
 
     if arguments.write_stripped:
         for name in (each for each in arguments.applications if each in published.MODELS):
@@ -180,7 +191,7 @@ def _benchmark(arguments: argparse.Namespace) -> int:
         return 0
     # The shapes come first, so that they find no pipeline that another suite has made.
     modules = {"shapes": shapes, "start": start, "bandwidth": bandwidth, "held-out": held_out, "latency": latency}
-    modules |= {"language": language, "applications": applications}
+    modules |= {"language": language, "decoders": decoders, "applications": applications}
     suites = {name: module for name, module in modules.items() if name in arguments.suites}
     if arguments.export_only:
         exported = _export(suites, arguments)

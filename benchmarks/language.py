@@ -17,14 +17,13 @@ from typing import Any, Literal
 import onnxruntime_ep_vulkan as vulkan
 from benchmarks.catalogue import ModelFile
 from benchmarks.checks import PRECISIONS, checked_error
-from benchmarks.columns import remarks, result_table
+from benchmarks.columns import profile_sections, remarks, result_table
 from benchmarks.llama import LLAMA, SMOLLM2, Built, write_checkpoint
 from benchmarks.llama_torch import Peer
 from benchmarks.token_timing import STEPS, argmax, time_tokens
 from examples.decode_with_cache import Decoder
 from onnxruntime_ep_vulkan._genai import EXTRA_ADVICE, import_genai, read_config
 from onnxruntime_ep_vulkan._measure import dispatches, measure, open_session
-from onnxruntime_ep_vulkan._tables import dispatch_table, kernel_table
 
 Result = dict[str, Any]
 
@@ -232,11 +231,7 @@ def describe(results: list[Result], arguments: argparse.Namespace) -> str:
         else each
         for each in results
     ]
-    sections = []
-    for each in results:
-        if work := each.get("dispatches"):
-            sections.append(f"### {each['row']}")
-            sections += [dispatch_table(work)] if arguments.profile == "dispatches" else []
-            sections.append(kernel_table(work))
     heading = "## Language models: a greedy token after those in the cache, or a whole prompt"
-    return "\n\n".join([*sections, heading, result_table(columns, rows), *remarks(results)])
+    return "\n\n".join(
+        [*profile_sections(results, arguments.profile), heading, result_table(columns, rows), *remarks(results)]
+    )

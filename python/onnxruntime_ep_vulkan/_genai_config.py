@@ -58,6 +58,11 @@ def genai_config(folder: str | os.PathLike[str], *, cpu_fallback: bool = True, *
 
     # A mirror is only right while one session writes to the cache, and a pipeline's stages share theirs.
     mirrors = {} if decoder.get("pipeline") else {"mirror_caches": "true"}
+    # The encoder's keys and values, which it writes once for all of a generator's tokens.
+    crossed = [
+        name.partition("%")[0] for key, name in decoder.get("inputs", {}).items() if key.startswith("cross_past")
+    ]
+    mirrors |= {"mirror_inputs": ",".join(crossed)} if crossed else {}
     _register(genai)
     config.clear_providers()
     config.append_provider(_PROVIDER)

@@ -98,6 +98,17 @@ def _recurrence(g: Layers) -> Array:
     return state[None]
 
 
+def _delta_rule(g: Layers) -> Array:
+    queries, keys, values = (g.values(1, 9, 40, scale=0.15) for _ in range(3))
+    rates = np.full((1, 9, 1), 0.5, g.dtype)
+    inputs = *map(g.feed, (queries, keys, values)), "", "", g.feed(rates)
+    g("LinearAttention", *inputs, count=2, domain=CONTRIB, q_num_heads=1, kv_num_heads=1, update_rule="delta")
+    state = np.zeros((40, 40))
+    for key, value in zip(_wide(keys[0]), values[0], strict=True):
+        state += np.outer(key, 0.5 * (value - key @ state))
+    return state[None, None]
+
+
 def _suppression(g: Layers) -> Array:
     """Each box overlaps its neighbours by a third, and the scores fall from left to right."""
     starts = np.arange(30, dtype=np.float32)
@@ -142,6 +153,7 @@ def cases() -> Iterator[Case]:
     yield case("top k", np.float32, "sort", _sort)
     yield case("scatter", np.float32, "scatter", _scatter)
     yield case("recurrence", np.float32, "recurrence", _recurrence)
+    yield case("delta rule", np.float32, "delta", _delta_rule)
     yield case("box suppression", np.float32, "suppress", _suppression)
 
 

@@ -160,6 +160,17 @@ struct Value {
     return *number;
   }
 
+  /// What commas part, without spaces around it. Empty items are left out.
+  [[nodiscard]] std::vector<std::string> items() const {
+    std::vector<std::string> found;
+    for (std::string_view rest = text; !rest.empty();) {
+      const std::string_view item = rest.substr(0, rest.find(','));
+      rest.remove_prefix(std::min(item.size() + 1, rest.size()));
+      if (!trim(item).empty()) found.emplace_back(trim(item));
+    }
+    return found;
+  }
+
   /// Absolute, as the working directory may change while the session lives.
   [[nodiscard]] std::filesystem::path path() const {
     const std::string_view typed = trim(text);
@@ -247,12 +258,7 @@ void parse_debug_word(const std::string& word, runtime::Options& options) {
 }
 
 void parse_debug(Value value, Parsed& parsed) {
-  for (size_t start = 0; start < value.text.size();) {
-    const size_t end = std::min(value.text.find(',', start), value.text.size());
-    const std::string word = normalise(value.text.substr(start, end - start));
-    if (!word.empty()) parse_debug_word(word, parsed.options);
-    start = end + 1;
-  }
+  for (const std::string& word : value.items()) parse_debug_word(normalise(word), parsed.options);
 }
 
 struct Option {
@@ -289,6 +295,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"cache_dir", [](Value value, Parsed& parsed) { parsed.options.cache_dir = value.path(); }},
     {"memory_limit", [](Value value, Parsed& parsed) { parsed.options.memory_limit = value.at_least<int64_t>(1); }},
     {"mirror_caches", [](Value value, Parsed& parsed) { parsed.options.keep_mirrors = value.flag(); }},
+    {"mirror_inputs", [](Value value, Parsed& parsed) { parsed.options.mirrored_inputs = value.items(); }},
     {"report_path", [](Value value, Parsed& parsed) { parsed.options.report_path = value.path(); }},
     {"debug", parse_debug},
     {"ep.dml.disable_graph_fusion",

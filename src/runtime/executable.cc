@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ops/operator.h"
+#include "runtime/memory/input_mirrors.h"
 #include "runtime/run/boundary.h"
 
 namespace ortvk::runtime {
@@ -90,6 +91,12 @@ class Executable::State {
   }
 
   void run(std::span<const Tensor> inputs, const OutputAllocator& allocate) {
+    std::vector<Tensor> mirrored;
+    if (!input_mirrors_.empty()) {
+      mirrored.assign(inputs.begin(), inputs.end());
+      input_mirrors_.attach(*context_.memory, mirrored);
+      inputs = mirrored;
+    }
     Frame frame(context_, weights_, inputs, runs_++);
     const Replayer::ProfileSink profile = profile_sink();
     Bound bound = bind(first_entry_, first_key_, frame);
@@ -197,6 +204,7 @@ class Executable::State {
   size_t number_;
   std::vector<std::string> output_names_;
   Mirrors mirrors_{context_.options.keep_mirrors};
+  InputMirrors input_mirrors_{model_.inputs, context_.options.mirrored_inputs};
   std::atomic<int64_t> runs_ = 0;
   std::set<size_t> segment_starts_;
   ir::HashMap<std::vector<std::shared_ptr<Compiled>>> programs_;  ///< By their entry's key.

@@ -30,16 +30,17 @@ struct DebugOptions {
 };
 
 struct Options {
-  std::vector<std::string> masks;       ///< What `disable_metacommands` and `debug` take from the device's traits.
-  std::optional<gpu::Fusion> fusion;    ///< In place of the device's own.
-  bool half_precision = false;          ///< `precision=fp16`.
-  bool half_sums = false;               ///< `accumulate=fp16`.
-  bool keep_scratch = true;             ///< False releases scratch memory after each run.
-  bool keep_mirrors = false;            ///< `mirror_caches`: a host tensor that is an alias changes only in runs.
-  bool spin = false;                    ///< Poll for the whole of every wait, not only for short ones.
-  std::filesystem::path cache_dir;      ///< Empty turns the cache off.
-  std::optional<int64_t> memory_limit;  ///< Bytes of device memory.
-  std::filesystem::path report_path;    ///< Empty for no report and no profiling.
+  std::vector<std::string> masks;            ///< What `disable_metacommands` and `debug` take from the device's traits.
+  std::optional<gpu::Fusion> fusion;         ///< In place of the device's own.
+  bool half_precision = false;               ///< `precision=fp16`.
+  bool half_sums = false;                    ///< `accumulate=fp16`.
+  bool keep_scratch = true;                  ///< False releases scratch memory after each run.
+  bool keep_mirrors = false;                 ///< `mirror_caches`: a host tensor that is an alias changes only in runs.
+  std::vector<std::string> mirrored_inputs;  ///< `mirror_inputs`: the starts of their names.
+  bool spin = false;                         ///< Poll for the whole of every wait, not only for short ones.
+  std::filesystem::path cache_dir;           ///< Empty turns the cache off.
+  std::optional<int64_t> memory_limit;       ///< Bytes of device memory.
+  std::filesystem::path report_path;         ///< Empty for no report and no profiling.
   DebugOptions debug;
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,11 @@ struct Tensor {
   void* host = nullptr;                                  ///< A host tensor's bytes.
   std::shared_ptr<const std::vector<std::byte>> shadow;  ///< The bytes of a small device tensor, when they are known.
 };
+
+inline int64_t bytes_of(const Tensor& tensor) {
+  return byte_size(tensor.type,
+                   std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies<>()));
+}
 
 /// Returns the memory of a subgraph's output. Called once an output and run.
 using OutputAllocator = std::function<Tensor(size_t index, std::span<const int64_t> shape)>;

@@ -29,6 +29,31 @@ def _decoder_attention(g: Layers, rows: int) -> None:
     _group_attention(g, [g.input(1, rows, heads * 128) for heads in (16, 4, 4)], 1, 16, 4, 128)
 
 
+def _paged_attention(g: Layers, counts: list[int]) -> None:
+    """Each sequence has 1,024 places, in blocks of 64."""
+    batch, tokens = len(counts), [g.input(sum(counts), heads * 128) for heads in (16, 4, 4)]
+    caches = [g.input(16 * batch, 64, 4, 128) for _ in "kv"]
+    layout = np.cumsum([0, *counts]), 1024 - np.array(counts), np.arange(16 * batch).reshape(batch, 16)
+    places = [g.feed(each.astype(np.int32)) for each in layout]
+    g("PagedAttention", *tokens, *caches, *places, count=3, domain=CONTRIB, num_heads=16, kv_num_heads=4)
+
+
+def _linear_attention(g: Layers) -> None:
+    inputs = (
+        *(g.input(1, 512, 16 * 128) for _ in "qkv"),
+        g.input(1, 16, 128, 128),
+        g.input(1, 512, 16),
+        g.input(1, 512, 16),
+    )
+    g("LinearAttention", *inputs, count=2, domain=CONTRIB, q_num_heads=16, kv_num_heads=16)
+
+
+def _experts(g: Layers, tokens: int) -> None:
+    first, last = ([g.integers(np.uint8, 8, n, 512), g.values(8, n, 32, scale=0.01), ""] for n in (2048, 1024))
+    settings = {"k": 2, "block_size": 32, "activation_type": "swiglu", "swiglu_fusion": 1}
+    g("QMoE", g.input(tokens, 1024), g.input(tokens, 8), *first, *last, domain=CONTRIB, **settings)
+
+
 def _resnet50(g: Layers, batch: int, *, quantized: bool = False) -> None:
     convolution = g.quantized_convolution if quantized else g.convolution
     x = g("Relu", convolution(g.input(batch, 3, 224, 224), 3, 64, 7, 2))
@@ -92,6 +117,11 @@ MODELS: dict[str, tuple[Any, Callable[[Layers], object]]] = {
     **{f"{name}.f32": (np.float32, add) for name, add in _LAYERS.items()},
     "matmul.i8": (np.float32, lambda g: g.integer_linear(512, 768, 3072)),
     "conv.i8": (np.float32, lambda g: g.quantized_convolution(g.input(8, 128, 56, 56), 128, 128, 3)),
+    "paged.prompt": (np.float16, partial(_paged_attention, counts=[1, 500, 1])),
+    "paged.step": (np.float16, partial(_paged_attention, counts=[1] * 8)),
+    "delta.f16": (np.float16, _linear_attention),
+    "experts.prompt": (np.float16, partial(_experts, tokens=512)),
+    "experts.token": (np.float16, partial(_experts, tokens=1)),
     "resnet50.f16": (np.float16, partial(_resnet50, batch=1)),
     "resnet50.f32": (np.float32, partial(_resnet50, batch=16)),
     "bert.f16": (np.float16, partial(_bert, batch=32)),

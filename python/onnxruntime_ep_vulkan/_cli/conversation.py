@@ -29,7 +29,15 @@ class Reply:
 
 
 class Conversation:
-    def __init__(self, model: Any, search: Mapping[str, object], *, templated: bool, system: str | None, pictures: Pictures | None = None) -> None:
+    def __init__(
+        self,
+        model: Any,
+        search: Mapping[str, object],
+        *,
+        templated: bool,
+        system: str | None,
+        pictures: Pictures | None = None,
+    ) -> None:
         """`search` holds genai's search options. Without `templated`, the turns are joined as plain text."""
         genai = import_genai()
         self._tokenizer = genai.Tokenizer(model)

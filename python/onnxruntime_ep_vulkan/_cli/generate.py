@@ -47,7 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     count = _number(int, "a positive whole number", lambda n: 0 < n < 2**31)
     parser.add_argument("model", help="an onnxruntime-genai folder, or a Hugging Face name or folder to convert")
     parser.add_argument("--prompt", metavar="TEXT", help="answer this and exit; without it, chat a line at a time")
-    parser.add_argument("--image", type=Path, action="append", default=[], metavar="FILE", help="show a vision model this; may be repeated")
+    parser.add_argument(
+        "--image",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="show a vision model this; may be repeated",
+    )
     parser.add_argument("--max-tokens", type=count, metavar="N", help="the longest reply (default: the context)")
     parser.add_argument(
         "--context", type=count, metavar="N", help=f"tokens that the cache holds (default: about {_USUAL_CONTEXT})"

@@ -9,7 +9,9 @@ from .._genai import EXTRA_ADVICE, import_genai
 
 # What genai's processor looks for in the prompt, by the type of model. For others the chat template knows.
 _MARKS = {
-    **dict.fromkeys(("qwen2_5_vl", "qwen3_vl", "qwen3_5", "qwen3_5_moe"), "<|vision_start|><|image_pad|><|vision_end|>"),
+    **dict.fromkeys(
+        ("qwen2_5_vl", "qwen3_vl", "qwen3_5", "qwen3_5_moe"), "<|vision_start|><|image_pad|><|vision_end|>"
+    ),
     **dict.fromkeys(("phi3v", "phi4mm"), "<|image_{}|>\n"),
     "gemma3": "<start_of_image>",
     "lfm2_vl": "<image>",
@@ -41,7 +43,11 @@ class Pictures:
     def before(self, text: str, *, templated: bool) -> str | list[dict[str, str]]:
         """A message that has the images and then the text, unless the text places them itself."""
         if self._mark is None:
-            return [*({"type": "image"} for _ in range(self._count)), {"type": "text", "text": text}] if templated else text
+            return (
+                [*({"type": "image"} for _ in range(self._count)), {"type": "text", "text": text}]
+                if templated
+                else text
+            )
         marks = [self._mark.format(number + 1) for number in range(self._count)]
         return text if marks[0].strip() in text else "".join(marks) + text
 

@@ -5,6 +5,7 @@
 
 #include "ops/math/attention.h"
 #include "ops/math/functions.h"
+#include "ops/math/ordering.h"
 #include "ops/math/statistics.h"
 #include "ops/operator.h"
 
@@ -82,6 +83,15 @@ Results attend(const Layer& layer, const Rule& rule) {
       [=, first = layer.steps * queries](const Index& j) { return all.at({j[0], j[1], first + j[2], j[3]}); }};
 }
 
+/// The new state, as an append that replaces every row of the old. If they share a buffer it is then written in place.
+Value next_state(const Result& result, const std::optional<Value>& past, const Element& state) {
+  if (!past || past->type() != result.type) return map(result, state);
+  const Size rows = result.shape[2];
+  return append(
+      {result.graph, result.type, past->shape()}, past,
+      {.axis = 2, .count = rows, .first = [](const Index&) { return as_int32(0); }, .fresh = state, .used = rows});
+}
+
 /// Of a tensor of [batch, steps, heads * features], where either factor may be 1 for all alike.
 Element packed(const Value& x, const Layer& layer, int64_t heads, int64_t features, const char* what) {
   expect_shape(x, {layer.batch, layer.steps, heads * features}, what);
@@ -124,7 +134,7 @@ Lowering LinearAttention(Attributes& attributes) {
     const Value output =
         map(like(query, {layer.batch, layer.steps, output_heads, layer.value_features}), results.output);
     return Outputs{reshape(output, {layer.batch, layer.steps, output_heads * layer.value_features}),
-                   map({call.graph(), state_type, state_shape}, results.state)};
+                   next_state({call.graph(), state_type, state_shape}, call.optional_input(kPast), results.state)};
   };
 }
 
@@ -208,8 +218,8 @@ class GatedDeltaNet {
     const Shape of_heads{std::max(layer.heads, layer.query_heads), layer.value_features};
     return {reshape(map(like(query, ir::joined(Shape{batch, layer.steps}, of_heads)), results.output),
                     ir::joined(tokens, of_heads)),
-            map({call.graph(), DType::kF32, state_shape},
-                [&](const Index& i) { return results.state({i[0], i[1], i[3], i[2]}); })};
+            next_state({call.graph(), DType::kF32, state_shape}, initial,
+                       [&](const Index& i) { return results.state({i[0], i[1], i[3], i[2]}); })};
   }
 
  private:

@@ -15,6 +15,14 @@ constexpr size_t kMostMirrors = 4;
 
 }  // namespace
 
+bool Mirror::matches_host() const {
+  for (size_t i = 0; i < witness_offsets.size(); ++i) {
+    const size_t bytes = witnesses.size() / witness_offsets.size();
+    if (std::memcmp(&witnesses[i * bytes], host + witness_offsets[i], bytes) != 0) return false;
+  }
+  return true;
+}
+
 Mirror Mirrors::take(SessionMemory& memory, size_t output, std::byte* host, int64_t lines, int64_t bytes) {
   Mirror mirror;
   {
@@ -28,10 +36,7 @@ Mirror Mirrors::take(SessionMemory& memory, size_t output, std::byte* host, int6
     }
   }
   const bool fits = mirror.buffer && mirror.buffer->size() == bytes;
-  if (trusting_ && fits && mirror.host == host && mirror.lines == lines &&
-      std::equal(mirror.witness.begin(), mirror.witness.end(), host + mirror.witness_offset)) {
-    return mirror;
-  }
+  if (trusting_ && fits && mirror.host == host && mirror.lines == lines && mirror.matches_host()) return mirror;
   if (fits) return {host, mirror.buffer, lines};
   mirror = {};
   try {
@@ -76,7 +81,8 @@ void MirroredWrite::finish() {
   const std::byte* journal = journal_.buffer->mapped();
   const int64_t bytes = run_length_ * row_bytes_;
   int64_t valid = places_;
-  mirror_.witness.clear();
+  mirror_.witness_offsets.clear();
+  mirror_.witnesses.clear();
   for (int64_t run = 0; run < runs_ && bytes > 0; ++run) {
     int32_t first = 0;
     std::memcpy(&first, journal + run * int64_t{sizeof(first)}, sizeof(first));
@@ -85,12 +91,11 @@ void MirroredWrite::finish() {
     std::byte* rows = mirror_.host + offset_of(alias_.scattered ? 0 : run, first);
     std::memcpy(rows, journal + rows_offset_ + run * bytes, static_cast<size_t>(bytes));
     valid = std::min(valid, first + run_length_);
-    if (!mirror_.witness.empty()) continue;
-    mirror_.witness_offset = offset_of(0, first + run_length_ - 1);
-    mirror_.witness.assign(rows + bytes - row_bytes_, rows + bytes);
+    mirror_.witness_offsets.push_back(rows + bytes - row_bytes_ - mirror_.host);
+    mirror_.witnesses.insert(mirror_.witnesses.end(), rows + bytes - row_bytes_, rows + bytes);
   }
   // Without a witness there would be no telling this tensor from the next at its address.
-  mirror_.valid = mirror_.witness.empty() ? 0 : std::max(mirror_.valid, valid);
+  mirror_.valid = mirror_.witnesses.empty() ? 0 : std::max(mirror_.valid, valid);
   mirrors_.give_back(alias_.output, std::move(mirror_));
 }
 

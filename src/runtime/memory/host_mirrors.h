@@ -23,9 +23,11 @@ struct Mirror {
   std::shared_ptr<gpu::Buffer> buffer;
   int64_t lines = 0;
   int64_t valid = 0;  ///< In each line, so many rows equal the host's.
-  /// The latest row that was written, by which to tell that the address has not passed to another tensor.
-  int64_t witness_offset = 0;
-  std::vector<std::byte> witness;
+  /// The last row of each run that was last written, by which to tell that nobody else has written the tensor since.
+  std::vector<int64_t> witness_offsets;
+  std::vector<std::byte> witnesses;
+
+  [[nodiscard]] bool matches_host() const;
 };
 
 /// The mirrors that no run is using. Thread-safe.

@@ -1,8 +1,6 @@
 #include "runtime/run/boundary.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
 #include "runtime/run/run_scope.h"
 
@@ -88,11 +86,6 @@ void Boundary::deliver() {
   queue.download(downloads, RunScope::spins());
   RunScope::settle();
   for (MirroredWrite& write : mirrored_) write.finish();
-}
-
-int64_t bytes_of(const Tensor& tensor) {
-  return byte_size(tensor.type,
-                   std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies<>()));
 }
 
 bool is_aligned_on_device(const Tensor& tensor) {

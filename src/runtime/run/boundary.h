@@ -49,8 +49,6 @@ class Frame final : public ops::Environment {
   Tensor run_number_{.type = ir::DType::kI64, .host = &run_};
 };
 
-int64_t bytes_of(const Tensor& tensor);
-
 /// Whether shaders can write to the tensor where it is.
 bool is_aligned_on_device(const Tensor& tensor);
 

@@ -113,6 +113,12 @@ def test_quantised_weights_are_streamed_for_any_rows():
             {"hidden_size": 6},
             {"recurrence"},
         ),
+        (
+            "LinearAttention",
+            lambda: list(normal((3, 2, 5, 24), scale=0.3)),
+            {"q_num_heads": 2, "kv_num_heads": 2, "update_rule": "linear", "outputs": 2, "domain": CONTRIB},
+            {"delta"},
+        ),
         ("NonMaxSuppression", lambda: [normal((1, 30, 4)), normal((1, 1, 30)), Const([9])], {}, {"suppress"}),
     ],
 )

@@ -18,7 +18,11 @@ EXACT_TYPES = {*operators.GROUPS["integers"], "bool"}
 # Versions of our operators that we decline, as in "Cast-28", each with the reason.
 DECLINED_VERSIONS = {}
 # Optional inputs that decline a node which has them.
-DECLINED_INPUTS = {"com.microsoft GroupQueryAttention-1": {"query_seqlens"}}
+DECLINED_INPUTS = {
+    "com.microsoft GatedAdd-1": {"gate_weight"},
+    "com.microsoft GatedDeltaNet-1": {"capture_count", "state_update_active"},
+    "com.microsoft QMoE-1": {f"fc{layer}_act_{scale}" for layer in (1, 2) for scale in ("scale", "block_scale")},
+}
 
 
 def rows_by_schema():
@@ -31,7 +35,7 @@ def rows_by_schema():
 
 
 def test_table_has_every_target():
-    assert len(TARGETS) == 226
+    assert len(TARGETS) == 241
     assert sorted(TARGETS.keys() - {(row.domain, row.name) for row in operators.table()}) == []
 
 

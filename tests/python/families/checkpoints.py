@@ -11,12 +11,24 @@ from tokenizers import pre_tokenizers
 
 VOCABULARY, END = 288, 256
 TEXT = {
-    "vocab_size": VOCABULARY, "hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 2, "head_dim": 32,
-    "num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 512, "initializer_range": 0.1,
+    "vocab_size": VOCABULARY,
+    "hidden_size": 128,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "head_dim": 32,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 512,
+    "initializer_range": 0.1,
     **{f"{name}_token_id": END for name in ("bos", "eos", "pad")},
 }
 VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 128}
-EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64, "shared_expert_intermediate_size": 64}
+EXPERTS = {
+    "num_experts": 4,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 64,
+    "shared_expert_intermediate_size": 64,
+}
 
 
 def _rope(sections, **more):
@@ -25,19 +37,32 @@ def _rope(sections, **more):
 
 
 LINEAR = {
-    "layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 32, "linear_value_head_dim": 32,
-    "linear_num_key_heads": 2, "linear_num_value_heads": 4, **_rope([3, 3, 2], partial_rotary_factor=0.5),
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 32,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    **_rope([3, 3, 2], partial_rotary_factor=0.5),
 }
 # The builder looks for this outside the text's own settings.
 HYBRID = {"vision_config": VISION, "partial_rotary_factor": 0.5}
 
 FAMILIES = {
+    "llama": lambda: hf.LlamaForCausalLM(hf.LlamaConfig(**TEXT)),
     "qwen3": lambda: hf.Qwen3ForCausalLM(hf.Qwen3Config(**TEXT, tie_word_embeddings=True)),
     "qwen35": lambda: hf.Qwen3_5ForConditionalGeneration(hf.Qwen3_5Config(text_config=TEXT | LINEAR, **HYBRID)),
-    "qwen35moe": lambda: hf.Qwen3_5MoeForConditionalGeneration(hf.Qwen3_5MoeConfig(text_config=TEXT | LINEAR | EXPERTS, **HYBRID)),
-    "gemma3": lambda: hf.Gemma3ForCausalLM(hf.Gemma3TextConfig(**TEXT | {"num_hidden_layers": 6}, sliding_window=8, query_pre_attn_scalar=32)),
-    "gptoss": lambda: hf.GptOssForCausalLM(hf.GptOssConfig(**TEXT, num_local_experts=4, num_experts_per_tok=2, sliding_window=8)),
-    "lfm2": lambda: hf.Lfm2ForCausalLM(hf.Lfm2Config(**TEXT, layer_types=["conv", "full_attention"], block_auto_adjust_ff_dim=False)),
+    "qwen35moe": lambda: hf.Qwen3_5MoeForConditionalGeneration(
+        hf.Qwen3_5MoeConfig(text_config=TEXT | LINEAR | EXPERTS, **HYBRID)
+    ),
+    "gemma3": lambda: hf.Gemma3ForCausalLM(
+        hf.Gemma3TextConfig(**TEXT | {"num_hidden_layers": 6}, sliding_window=8, query_pre_attn_scalar=32)
+    ),
+    "gptoss": lambda: hf.GptOssForCausalLM(
+        hf.GptOssConfig(**TEXT, num_local_experts=4, num_experts_per_tok=2, sliding_window=8)
+    ),
+    "lfm2": lambda: hf.Lfm2ForCausalLM(
+        hf.Lfm2Config(**TEXT, layer_types=["conv", "full_attention"], block_auto_adjust_ff_dim=False)
+    ),
     "qwen3vl": lambda: hf.Qwen3VLForConditionalGeneration(
         hf.Qwen3VLConfig(text_config=TEXT | _rope([6, 5, 5]), vision_config=VISION | {"deepstack_visual_indexes": [0]})
     ),
@@ -86,6 +111,10 @@ def build(folder, family, precision, target, *options):
     arguments = ["-i", source, "-o", result, "-p", precision, "-e", target, "-c", folder / "cache"]
     with pytest.MonkeyPatch.context() as patch:
         _flatten_gemma3_rope(patch)
-        patch.setattr(sys, "argv", ["builder", *map(str, arguments), "--extra_options", "hf_token=false", "exclude_embeds=false", *options])
+        patch.setattr(
+            sys,
+            "argv",
+            ["builder", *map(str, arguments), "--extra_options", "hf_token=false", "exclude_embeds=false", *options],
+        )
         runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
     return result

@@ -27,7 +27,10 @@ def compare(folder, family, precision, target, *options):
     config = json.loads((built / "genai_config.json").read_text())
     config["search"]["past_present_share_buffer"] = True  # The builder turns it off for a quantised cache.
     (built / "genai_config.json").write_text(json.dumps(config))
-    model, reference = VulkanModel(built, folder / "report.json"), reference_of(folder, family, precision, target, *options)
+    model, reference = (
+        VulkanModel(built, folder / "report.json"),
+        reference_of(folder, family, precision, target, *options),
+    )
     tolerance = PRECISIONS["float32" if target == "cpu" else "float16"].tolerance
     # With more than 16 tokens at once, an int4 model may round its activations.
     for scenario, prompt in ((decoding.steps, PROMPT), (decoding.second_turn, PROMPT), (decoding.batch, PROMPT[:8])):
@@ -45,7 +48,14 @@ def test_logits_and_submissions(family, precision, target, tmp_path):
 def test_quantized_caches(scheme, tmp_path):
     scales = [[0.04 if "8" in scheme else 0.5] * (64 if "channel" in scheme else 1)] * 2
     (tmp_path / "scales.json").write_text(json.dumps({"scales": {"k_scales": scales, "v_scales": scales}}))
-    compare(tmp_path, "qwen3", "fp32", "cpu", f"kv_cache_quant_scheme={scheme}", f"kv_cache_scale_file={tmp_path / 'scales.json'}")
+    compare(
+        tmp_path,
+        "qwen3",
+        "fp32",
+        "cpu",
+        f"kv_cache_quant_scheme={scheme}",
+        f"kv_cache_scale_file={tmp_path / 'scales.json'}",
+    )
 
 
 @pytest.mark.parametrize("family", ["qwen3", "gemma3", "gptoss"])

@@ -172,3 +172,17 @@ def test_a_cache_that_grows_by_concat_compiles_once():
     scores = graph.op("MatMul", "x", graph.op("Transpose", keys, perm=[0, 1, 3, 2]))
     session = graph.assert_matches_cpu(graph.op("MatMul", graph.op("Softmax", scores), keys), keys)
     assert session.counts()["compiles"] == 1
+
+
+@pytest.mark.parametrize(("names", "is_kept"), [(" other , cross_", True), ("Cross_", False), ("", False)])
+def test_a_mirrored_input_travels_only_when_it_changes(names, is_kept):
+    feed = {"cross_0": normal((61, 100)), "x": normal((61, 100))}
+    graph = Graph(feed)
+    session = Session(graph.model(graph.op("Add", "cross_0", "x")), {"mirror_inputs": names}, provider=HOST_PROVIDER)
+    for change in (0, 1, 0):
+        feed["cross_0"] += change
+        feed["x"][0, 50] += 1
+        assert_close(session.run(None, feed)[0], feed["cross_0"] + feed["x"])
+    feed["cross_0"][0, 50] = np.nan  # This breaks the promise, between two pieces of the sample.
+    assert np.isfinite(session.run(None, feed)[0]).all() == is_kept
+    assert not np.isfinite(session.run(None, feed | {"cross_0": feed["cross_0"].copy()})[0]).all()

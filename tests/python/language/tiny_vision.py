@@ -45,7 +45,9 @@ def _take_embeddings(path):
     lookup = next(node for node in model.graph.node if "input_ids" in node.input)
     model.graph.initializer.remove(next(each for each in model.graph.initializer if each.name == lookup.input[0]))
     lookup.CopyFrom(helper.make_node("Identity", ["inputs_embeds"], lookup.output))
-    model.graph.input[0].CopyFrom(helper.make_tensor_value_info("inputs_embeds", TensorProto.FLOAT, ["batch", "tokens", HIDDEN]))
+    model.graph.input[0].CopyFrom(
+        helper.make_tensor_value_info("inputs_embeds", TensorProto.FLOAT, ["batch", "tokens", HIDDEN])
+    )
     onnx.save(model, path)
 
 
@@ -72,7 +74,9 @@ def write_folder(folder):
         "Permute3D": {"dims": [2, 0, 1]},
     }
     transforms = [{"operation": {"name": kind, "type": kind, "attrs": attrs}} for kind, attrs in steps.items()]
-    (folder / "processor_config.json").write_text(json.dumps({"processor": {"name": "images", "transforms": transforms}}))
+    (folder / "processor_config.json").write_text(
+        json.dumps({"processor": {"name": "images", "transforms": transforms}})
+    )
 
     def part(name, inputs, output):
         return {"filename": f"{name}.onnx", "inputs": {each: each for each in inputs}, "outputs": {output: output}}

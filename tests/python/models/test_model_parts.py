@@ -56,6 +56,18 @@ def test_whisper(whisper, precision, dtype, tolerance, tmp_path, capsys):
         report = json.loads((tmp_path / name).read_text())
         assert (report["declined"], report["counts"]["runs"]) == ([], 1)
 
+    # The second generator may get the first's memory, of whose keys and values the device has a copy.
+    del generator
+    generator = genai.Generator(model, parameters)
+    features[..., 2000:2100] = 0
+    inputs["audio_features"] = features
+    generator.set_inputs(inputs)
+    for _ in range(3):
+        generator.generate_next_token()
+    tokens = torch.tensor(generator.get_sequence(0))[None].long()
+    want = reference(torch.tensor(features).float(), decoder_input_ids=tokens).logits
+    checked_error(generator.get_logits(), want[:, -1:].detach().numpy(), tolerance)
+
     assert main(["explain", str(folder), "--json"]) == 0
     assert [part["part"] for part in json.loads(capsys.readouterr().out)["other_parts"]] == ["encoder"]
 

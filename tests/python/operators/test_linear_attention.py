@@ -6,6 +6,7 @@ import pytest
 import onnxruntime_ep_vulkan as vulkan
 from harness import (
     CONTRIB,
+    HOST_PROVIDER,
     PROVIDER_ERRORS,
     Const,
     Graph,
@@ -70,6 +71,26 @@ def test_no_steps_leave_the_state():
     assert_close(state, graph.feeds[0]["past"])
 
 
+def test_a_mirrored_state_notices_a_change_to_any_head():
+    graph = Graph(feed(1))
+    outputs = attend(graph)
+    model, given = graph.model(*outputs), graph.feeds[0]
+    session = Session(model, {"mirror_caches": True}, provider=HOST_PROVIDER)
+    binding = session.io_binding()
+    for name, x in given.items():
+        binding.bind_cpu_input(name, x)
+    binding.bind_output(outputs[0])
+    binding.bind_output(outputs[1], "cpu", 0, np.float32, given["past"].shape, given["past"].ctypes.data)
+    for head in (None, None, (1, 1), None, (0, 1)):
+        if head:
+            given["past"][head] = 0
+        want = reference(model, [given])[0]
+        session.run_with_iobinding(binding)
+        assert_close(binding.get_outputs()[0].numpy(), want[0], atol=1e-4)
+        assert_close(given["past"], want[1], atol=1e-4)
+    assert "append/journaled" in session.kernels()
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_one_buffer_as_past_and_present(dtype):
     graph = Graph(feed(2, dtype=dtype))
@@ -86,6 +107,7 @@ def test_one_buffer_as_past_and_present(dtype):
         session.run_with_iobinding(binding)
         for pair in zip(binding.copy_outputs_to_cpu(), want, strict=True):
             assert_close(*pair)
+    assert "append/in-place" in session.kernels()
 
 
 def test_heads_that_form_no_groups_are_named():

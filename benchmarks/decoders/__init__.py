@@ -1,0 +1,1 @@
+"""Large language models in int4, beside llama.cpp."""
