@@ -131,7 +131,7 @@ def _on_vulkan(row: Row, arguments: argparse.Namespace) -> Result:
     return result
 
 
-def _on_llama_cpp(row: Row, _arguments: argparse.Namespace) -> Result:
+def _on_llama_cpp(row: Row) -> Result:
     path = row.folder / "model.gguf"
     if not path.exists():
         llama_cpp.write(row.shapes, path)
@@ -143,15 +143,16 @@ def run(arguments: argparse.Namespace) -> Iterator[Result]:
     """A result for each row. One side's failure is listed under "failures", and the rest goes on."""
     for name in arguments.decoder_rows:
         print(name, file=sys.stderr)
-        row, sides = ROWS[name], {"vulkan": _on_vulkan}
+        row = ROWS[name]
+        sides = {"vulkan": functools.partial(_on_vulkan, row, arguments)}
         if not row.folder.is_dir():
             graphs.write(row.shapes, row.folder)
         if row.has_peer and "llama.cpp" in arguments.peers:
-            sides["llama.cpp"] = _on_llama_cpp
+            sides["llama.cpp"] = functools.partial(_on_llama_cpp, row)
         result: Result = {"row": name, "failures": []}
         for side, measure_side in sides.items():
             try:
-                result |= measure_side(row, arguments)
+                result |= measure_side()
             except Exception as error:
                 result["failures"].append(f"{name} on {side}: {error}")
         yield with_speeds(result)

@@ -50,7 +50,7 @@ def _linear_attention(g: Layers) -> None:
 
 def _experts(g: Layers, tokens: int) -> None:
     first, last = ([g.integers(np.uint8, 8, n, 512), g.values(8, n, 32, scale=0.01), ""] for n in (2048, 1024))
-    settings = {"k": 2, "block_size": 32, "activation_type": "swiglu", "swiglu_fusion": 1}
+    settings: dict[str, Any] = {"k": 2, "block_size": 32, "activation_type": "swiglu", "swiglu_fusion": 1}
     g("QMoE", g.input(tokens, 1024), g.input(tokens, 8), *first, *last, domain=CONTRIB, **settings)
 
 

@@ -35,7 +35,7 @@ RaggedBatch::RaggedBatch(Call& call, const Value& starts, const Value& pasts, Si
       sequences_(find_owners(starts, pasts.extent(0), tokens_)),
       positions_(find_positions(call)),
       tiles_{tokens_, 1} {
-  const Size batch = pasts.extent(0);
+  const Size& batch = pasts.extent(0);
   if (tokens_ <= batch * kFewTokens) return;
   tiles_ = {(tokens_ + batch * (tile_length - 1)) / tile_length, tile_length};
   const Value first_tiles = scan(like(pasts), Reduction::kSum, {.exclusive = true},

@@ -20,8 +20,8 @@ from harness import (
 )
 
 HEADS, KEY_HEADS, WIDTH, BLOCK, BLOCKS = 4, 2, 16, 8, 60
-INPUTS = ["q", "k", "v", "keys", "values", "starts", "pasts", "table", "cos", "sin", "slots", "sinks", "q_norm", "k_norm",
-          "k_scale", "v_scale", "bounds"]  # fmt: skip
+INPUTS = ["q", "k", "v", "keys", "values", "starts", "pasts", "table", "cos", "sin", "slots", "sinks",
+          "q_norm", "k_norm", "k_scale", "v_scale", "bounds"]  # fmt: skip
 # What each sequence had before, and what it brings: steps, a prompt among steps, and prompts beside an idle sequence.
 BATCHES = [([5, 0, 70], [1, 1, 1]), ([33, 0, 8, 16], [1, 75, 2, 1]), ([3, 20, 9], [64, 0, 65]), ([7], [2])]
 
