@@ -139,7 +139,7 @@ def cases() -> Iterator[Case]:
     yield case("float16 product", np.float16, "gemm.direct gemm.staged gemm.f16 gemm.dot2", _product)
     yield case("float32 product", np.float32, "gemm", _product)
     yield case("float16 sums", np.float16, "gemm.f16-sums", _product, 5e-3, accumulate="fp16")
-    yield case("int8 product", np.float32, "gemm.dot4", _integer_product)
+    yield case("int8 product", np.float32, "gemm.staged-int8 gemm.dot4", _integer_product)
     yield case("int4 by int8 product", np.float32, "gemm.dot4", lambda g: _int4_product(g, 37, 4), 1e-2)
     yield case("float16 row", np.float16, "gemv", lambda g: _product(g, 1))
     yield case("int4 rows", np.float16, "gemv", lambda g: _int4_product(g, 11))

@@ -36,9 +36,10 @@ void ShaderBuilder::use_subgroups() {
   if (size > 0 && threads_ % size == 0) dispatch_.subgroup_size = size;
 }
 
-void ShaderBuilder::use_matrices() {
+void ShaderBuilder::use_matrices(bool of_bytes) {
   use_subgroups();
-  const gpu::MatrixShape matrix = target_.capabilities.matrix.value_or(gpu::MatrixShape{});
+  const gpu::Capabilities& device = target_.capabilities;
+  const gpu::MatrixShape matrix = (of_bytes ? device.byte_matrix : device.matrix).value_or(gpu::MatrixShape{});
   define("MATRIX_M", matrix.m);
   define("MATRIX_N", matrix.n);
   define("MATRIX_K", matrix.k);

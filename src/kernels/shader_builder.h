@@ -31,7 +31,7 @@ class ShaderBuilder {
   /// Runs the shader with the device's fixed subgroup size, if it has one and `threads` is a multiple of it.
   void use_subgroups();
   /// The same, and defines the shape of the device's cooperative matrices, which it must have.
-  void use_matrices();
+  void use_matrices(bool of_bytes = false);
 
   // GLSL for parameters, which are declared as they are first asked for.
   std::string buffer(ir::ValueId value, bool written);

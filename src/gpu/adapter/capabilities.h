@@ -53,6 +53,8 @@ struct Capabilities {
   bool reports_spills = false;
 
   std::optional<MatrixShape> matrix;  ///< KHR, subgroup scope, f16 x f16 + f32. Needs the Vulkan memory model.
+  /// The same for int8 x int8 + int32. It has `matrix`'s rows and columns, and once or twice its depth.
+  std::optional<MatrixShape> byte_matrix;
   MatrixOrder matrix_order = MatrixOrder::kUnknown;
   bool matrix_attention = true;  ///< False where the driver miscompiles attention on KHR matrices.
 

@@ -204,9 +204,13 @@ void read_matrices(const InstanceApi& api, VkPhysicalDevice device, Snapshot& s)
       },
       make<VkCooperativeMatrixPropertiesKHR>(VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR));
   for (const VkCooperativeMatrixPropertiesKHR& m : offered) {
-    if (m.scope == VK_SCOPE_SUBGROUP_KHR && m.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && m.BType == m.AType &&
-        m.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && m.ResultType == m.CType) {
-      s.matrices.push_back({saturate<int>(m.MSize), saturate<int>(m.NSize), saturate<int>(m.KSize)});
+    if (m.scope != VK_SCOPE_SUBGROUP_KHR || m.BType != m.AType || m.ResultType != m.CType) continue;
+    const MatrixShape shape{saturate<int>(m.MSize), saturate<int>(m.NSize), saturate<int>(m.KSize)};
+    if (m.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && m.CType == VK_COMPONENT_TYPE_FLOAT32_KHR)
+      s.matrices.push_back(shape);
+    if (m.AType == VK_COMPONENT_TYPE_SINT8_KHR && m.CType == VK_COMPONENT_TYPE_SINT32_KHR &&
+        m.saturatingAccumulation == VK_FALSE) {
+      s.byte_matrices.push_back(shape);
     }
   }
 }
@@ -238,6 +242,7 @@ Snapshot take_snapshot(const InstanceApi& api, VkPhysicalDevice device) {
   read_features(features, snapshot);
   read_properties(api, device, features, snapshot);
   if (all(features.matrix.cooperativeMatrix)) read_matrices(api, device, snapshot);
+  if (!all(features.v12.shaderInt8)) snapshot.byte_matrices.clear();
   return snapshot;
 }
 

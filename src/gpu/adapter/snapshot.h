@@ -75,7 +75,8 @@ struct Snapshot {
   int max_subgroup_size = 0;
   int max_subgroups = 0;  ///< In a workgroup of a pipeline that chooses its size.
 
-  std::vector<MatrixShape> matrices;  ///< KHR, subgroup scope, float16 x float16 + float32.
+  std::vector<MatrixShape> matrices;       ///< KHR, subgroup scope, float16 x float16 + float32.
+  std::vector<MatrixShape> byte_matrices;  ///< The same for int8 x int8 + int32, without saturation.
 
   int max_invocations = 0;
   int shared_bytes = 0;

@@ -21,6 +21,7 @@ void emulate_quads(Traits& traits) {
 
 void drop_matrices(Traits& traits) {
   traits.capabilities.matrix.reset();
+  traits.capabilities.byte_matrix.reset();
   forget_matrix_order(traits);
 }
 
@@ -42,6 +43,7 @@ void drop_int64(Traits& traits) { traits.capabilities.int64 = traits.capabilitie
 
 void drop_dot_products(Traits& traits) {
   traits.capabilities.byte_dots = ByteDots::kNone;
+  traits.capabilities.byte_matrix.reset();
   traits.capabilities.half_dots = false;
 }
 
@@ -147,6 +149,14 @@ std::optional<MatrixShape> matrix_shape(const Snapshot& s) {
   return std::ranges::max(s.matrices, {}, [](const MatrixShape& shape) { return shape.m * shape.n * shape.k; });
 }
 
+std::optional<MatrixShape> byte_matrix_shape(const Snapshot& s, const MatrixShape& of_floats) {
+  for (const int depth : {2 * of_floats.k, of_floats.k}) {
+    const MatrixShape shape{of_floats.m, of_floats.n, depth};
+    if (std::ranges::count(s.byte_matrices, shape) > 0) return shape;
+  }
+  return std::nullopt;
+}
+
 Capabilities capabilities_of(const Snapshot& snapshot) {
   Capabilities device;
   device.subgroup_size = subgroup_size(snapshot);
@@ -174,6 +184,9 @@ Capabilities capabilities_of(const Snapshot& snapshot) {
 
   if (device.subgroup_size != 0 && device.float16 && snapshot.memory_model) {
     device.matrix = matrix_shape(snapshot);
+    // Its kernel sums the operands' lines by dot products.
+    if (device.matrix && device.byte_dots != ByteDots::kNone)
+      device.byte_matrix = byte_matrix_shape(snapshot, *device.matrix);
     const bool may_have_quads = device.matrix == kPreferredMatrix && device.subgroup_size == kQuadsSubgroupSize;
     if (may_have_quads && snapshot.vendor_id == kVendorNvidia) device.matrix_order = MatrixOrder::kQuads;
   }

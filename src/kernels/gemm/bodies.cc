@@ -38,7 +38,7 @@ ProductBodies::ProductBodies(const Target& target, const ir::ProductAxes& axes, 
 ProductBodies::Side ProductBodies::side_of(const Expr& element, const std::vector<size_t>& axes) const {
   const auto bytes = arithmetic_.words == Words::kBytes ? byte_operand(element, node_.shape.size()) : std::nullopt;
   const Expr& stored = bytes ? bytes->code : element;
-  const bool along_depth = arithmetic_.words == Words::kByteBlocks ||
+  const bool along_depth = arithmetic_.words == Words::kByteBlocks || &arithmetic_ == &kStagedInt8 ||
                            runs_along(target_, stored, node_.shape.size() + innermost(product_.extents));
   const bool across = !along_depth && !axes.empty() && runs_along(target_, stored, axes.back()) &&
                       is_multiple(node_.shape[axes.back()], width_);
@@ -90,7 +90,8 @@ void ProductBodies::write_bytes(Body& body, const Side& side, const ir::Index& b
 void ProductBodies::write_zeros(ShaderBuilder& shader, const Side& side, const std::string& letter) const {
   const ir::ByteOperand bytes = byte_operand(side.element, node_.shape.size()).value();
   // Where the device multiplies only signed by unsigned bytes, the rows are the unsigned ones.
-  const bool becomes_signed = &side == &columns_ || target_.capabilities.byte_dots == gpu::ByteDots::kSigned;
+  const bool becomes_signed =
+      &side == &columns_ || arithmetic_.on_matrices() || target_.capabilities.byte_dots == gpu::ByteDots::kSigned;
   const int shift = (is_signed_integer(bytes.code.type()) ? 128 : 0) - (becomes_signed ? 128 : 0);
   Body body(shader, "zero_" + letter);
   ir::Index index = batch_of(body);

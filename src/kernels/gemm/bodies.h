@@ -44,7 +44,7 @@ class ProductBodies {
                                                 const ir::Size& line, const ir::Size& depth) const;
   void write_bytes(Body& body, const Side& side, const ir::Index& batch, const ir::Size& line,
                    const ir::Size& depth) const;
-  /// What gemm_dot4.comp and gemm_dot4_blocks.comp need of each row or column beside its codes.
+  /// What gemm_zeros.glsl and gemm_dot4_blocks.comp need of each row or column beside its codes.
   void write_zeros(ShaderBuilder& shader, const Side& side, const std::string& letter) const;
   void write_scales(ShaderBuilder& shader, const Side& side, const std::string& letter, const Tile& tile) const;
   [[nodiscard]] int64_t chunk_width(const Tile& tile) const;

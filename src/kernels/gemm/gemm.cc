@@ -35,7 +35,7 @@ class GemmKernel final : public Kernel {
     const bool is_direct = &arithmetic == &kDirect;
     if (is_direct && (bodies_.rows().across || bodies_.columns().across)) return;
     tiles_ = arithmetic.on_matrices()
-                 ? matrix_tiles(target.capabilities, target.tuning, is_direct)
+                 ? matrix_tiles(target.capabilities, target.tuning, arithmetic)
                  : portable_tiles(target.capabilities, target.tuning, arithmetic, byte_size(type_, 1));
     if (tiles_.empty()) return;
     if (!ir::is_static(node_.domain())) {
@@ -104,6 +104,7 @@ class GemmKernel final : public Kernel {
     const Size& columns = bodies_.columns().extent;
     shader.note_type(type_);
     shader.define("TOTAL", glsl_type(type_));
+    shader.define("TOTAL4", glsl_vector_type(type_));
     shader.define("ROWS", rows);
     shader.define("COLUMNS", columns);
     shader.define("TILE_ROWS", tile.rows);
@@ -119,11 +120,10 @@ class GemmKernel final : public Kernel {
     shader.define(on_matrices ? "MATRICES_DOWN" : "BLOCKS_DOWN", tile.down);
     shader.define(on_matrices ? "MATRICES_ACROSS" : "BLOCKS_ACROSS", tile.across);
     if (on_matrices) {
-      shader.use_matrices();
+      shader.use_matrices(tile.arithmetic == &kStagedInt8);
       shader.define("DEPTH_LANES", tile.depth_lanes);
       shader.define("MATRICES_IN_STRIP", tile.strip);
     } else {
-      shader.define("TOTAL4", glsl_vector_type(type_));
       shader.define("UNROLLED_WORDS", std::min(target_.tuning.unrolled_words, tile.shader_depth()));
     }
   }
@@ -136,6 +136,11 @@ class GemmKernel final : public Kernel {
   std::vector<Tile> tiles_;
   std::vector<std::array<const Candidate*, 2>> listed_;  ///< For each tile: whole, and split.
 };
+
+bool is_of_bytes(const ir::Product& product, const Target& target) {
+  const size_t rank = target.node().shape.size();
+  return byte_operand(product.a, rank) && byte_operand(product.b, rank);
+}
 
 /// `choose` gives the arithmetic for a product, or null.
 template <class Choose>
@@ -159,9 +164,10 @@ std::unique_ptr<Kernel> make_direct_gemm(const Target& target) {
 }
 
 std::unique_ptr<Kernel> make_staged_gemm(const Target& target) {
-  const bool has_matrices = target.capabilities.matrix.has_value();
-  return make_gemm(target,
-                   [&](const ir::Product& product) { return product.half && has_matrices ? &kStaged : nullptr; });
+  return make_gemm(target, [&](const ir::Product& product) -> const Arithmetic* {
+    if (product.half) return target.capabilities.matrix ? &kStaged : nullptr;
+    return target.capabilities.byte_matrix && is_of_bytes(product, target) ? &kStagedInt8 : nullptr;
+  });
 }
 
 std::unique_ptr<Kernel> make_packed_gemm(const Target& target) {
@@ -170,9 +176,7 @@ std::unique_ptr<Kernel> make_packed_gemm(const Target& target) {
     if (product.in_blocks) return &kDot4Blocks;
     if (product.half_sums) return &kF16Sums;
     if (product.half) return device.half_dots ? &kDot2 : (device.float16 ? &kF16 : nullptr);
-    const size_t rank = target.node().shape.size();
-    const bool is_of_bytes = byte_operand(product.a, rank) && byte_operand(product.b, rank);
-    return is_of_bytes && device.byte_dots != gpu::ByteDots::kNone ? &kDot4 : nullptr;
+    return is_of_bytes(product, target) && device.byte_dots != gpu::ByteDots::kNone ? &kDot4 : nullptr;
   });
 }
 

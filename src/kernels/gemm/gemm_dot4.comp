@@ -1,17 +1,10 @@
-// The exact product of bytes, four terms an instruction.
-//
-// A code less its zero point is no byte, so the codes are multiplied as they are, and their sums are taken on their way
-// to shared memory: (a - za) . (b - zb) = a . b - za sum(b) - zb (sum(a) - terms za). Flipping the top bit makes an
-// unsigned code signed, or the reverse, and its zero point moves with it. B is signed.
+// The exact product of bytes, four terms an instruction. B is signed.
 #include "prelude.glsl"
 #include "dots.glsl"
 #define OPERAND uvec4
 #include "gemm_tiles.glsl"
-
-const uint kOnes = 0x01010101u;
-
-shared int row_sums[TILE_ROWS];
-shared int column_sums[TILE_COLUMNS];
+#define STEP_TERMS (TILE_DEPTH * 4)
+#include "gemm_zeros.glsl"
 
 #if IS_SIGNED_A
 int dot4(uint a, uint b) { return signed_dot(a, b, 0); }
@@ -19,25 +12,10 @@ int dot4(uint a, uint b) { return signed_dot(a, b, 0); }
 int dot4(uint a, uint b) { return mixed_dot(b, a, 0); }
 #endif
 
-int zero_of_row(int line) {
-  int zero;
-  @zero_A@
-  return zero;
-}
-
-int zero_of_column(int line) {
-  int zero;
-  @zero_B@
-  return zero;
-}
-
-#define BEGIN                                                                      \
-  for (int i = thread_index(); i < TILE_ROWS; i += THREADS) row_sums[i] = 0;       \
-  for (int i = thread_index(); i < TILE_COLUMNS; i += THREADS) column_sums[i] = 0; \
-  barrier();
+#define BEGIN clear_line_sums();
 
 #define PREPARE(flips, is_summed, across, line_sums, sum_of_word)                  \
-  if (flips != 0) operand ^= 0x80808080u;                                          \
+  if (flips != 0) operand ^= kSignBits;                                            \
   if (is_summed != 0) {                                                            \
     ivec4 of_words;                                                                \
     EACH(i, 4) of_words[i] = sum_of_word;                                          \
@@ -54,16 +32,5 @@ ivec4 multiply_add(uint a, uvec4 b, ivec4 sums) {
   EACH(i, 4) sums[i] += dot4(a, b[i]);
   return sums;
 }
-
-ivec4 less_zeros(ivec4 sums, int row, int chunk, int terms) {
-  const int row_zero = zero_of_row(min(first_row + row, ROWS - 1));
-  const int first = min(quotient(first_column, 4) + chunk, quotient(COLUMNS - 1, 4)) * 4;
-  EACH(i, 4) {
-    if (HAS_ZERO_A != 0) sums[i] -= row_zero * column_sums[chunk * 4 + i];
-    if (HAS_ZERO_B != 0) sums[i] -= zero_of_column(min(first + i, COLUMNS - 1)) * (row_sums[row] - terms * row_zero);
-  }
-  return sums;
-}
-#define FINISH(sums, row, chunk) less_zeros(sums, row, chunk, max(last_step - first_step + 1, 0) * TILE_DEPTH * 4)
 
 #include "gemm_registers.glsl"

@@ -5,19 +5,22 @@
 #include "staging.glsl"
 #include "gemm_place.glsl"
 
+#ifndef VECTOR_TERMS
+#define VECTOR_TERMS WIDTH
+#endif
 #if A_ACROSS
 #define A_LINES TILE_DEPTH
 #define A_VECTORS (TILE_ROWS / WIDTH)
 #else
 #define A_LINES TILE_ROWS
-#define A_VECTORS (TILE_DEPTH / WIDTH)
+#define A_VECTORS (TILE_DEPTH / VECTOR_TERMS)
 #endif
 #if B_ACROSS
 #define B_LINES TILE_DEPTH
 #define B_VECTORS (TILE_COLUMNS / WIDTH)
 #else
 #define B_LINES TILE_COLUMNS
-#define B_VECTORS (TILE_DEPTH / WIDTH)
+#define B_VECTORS (TILE_DEPTH / VECTOR_TERMS)
 #endif
 
 // `outer` counts rows or columns and `inner` counts along the depth within the step, one of them in vectors.

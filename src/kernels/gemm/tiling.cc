@@ -13,7 +13,10 @@ constexpr int64_t kFewestStepsInPart = 3;
 constexpr int64_t kMiddlingOutputs = 8;
 
 /// Shared memory for a step's operands, whichever way they lie.
-int operand_bytes(const Tile& tile) { return (tile.rows + tile.columns + 16) * (tile.depth + 8) * 2; }
+int operand_bytes(const Tile& tile, const gpu::Capabilities& device) {
+  const bool is_dense = tile.arithmetic == &kStagedInt8 && device.byte_matrix && device.byte_matrix->k >= 16;
+  return (tile.rows + tile.columns + 16) * (tile.depth * (is_dense ? 1 : 2) + 16);
+}
 
 int strip_bytes(const Tile& tile, const gpu::MatrixShape& matrix, int subgroups) {
   return subgroups * tile.strip * matrix.m * (tile.across * matrix.n + 4) * 4;
@@ -67,12 +70,15 @@ constexpr std::array<Arrangement, 10> kDirectTiles{{{1, 4, 1, 4, 3, 4},
                                                     {4, 1, 1, 2, 2, 2},
                                                     {1, 4, 1, 2, 1, 8}}};
 
-Tile staged_tile(const Arrangement& of, const gpu::MatrixShape& matrix, int subgroup_size) {
+/// `matrix` is that of float16. A step of bytes has twice the terms, and so as many words.
+Tile staged_tile(const Arrangement& of, const Arithmetic& arithmetic, const gpu::MatrixShape& matrix,
+                 const gpu::Capabilities& device) {
+  const int subgroup_size = device.subgroup_size;
   const int subgroups = of.subgroups_down * of.subgroups_across * of.depth_lanes;
-  Tile tile{.arithmetic = &kStaged,
+  Tile tile{.arithmetic = &arithmetic,
             .rows = of.subgroups_down * of.down * matrix.m,
             .columns = of.subgroups_across * of.across * matrix.n,
-            .depth = of.depth * matrix.k,
+            .depth = of.depth * matrix.k * arithmetic.word_terms() / 2,
             .threads = subgroups * subgroup_size,
             .down = of.down,
             .across = of.across,
@@ -80,9 +86,11 @@ Tile staged_tile(const Arrangement& of, const gpu::MatrixShape& matrix, int subg
             .depth_lanes = of.depth_lanes,
             .strip = of.down,
             .splits = of.down * of.across <= 4};
-  while (tile.strip > 1 && strip_bytes(tile, matrix, subgroups) > operand_bytes(tile)) tile.strip /= 2;
+  while (tile.strip > 1 && strip_bytes(tile, matrix, subgroups) > operand_bytes(tile, device)) tile.strip /= 2;
   const int in_matrices = of.down * of.across * matrix.m * matrix.n + (of.down * matrix.m + matrix.n) * matrix.k / 2;
   tile.registers = in_matrices / subgroup_size + prefetch_registers(tile, tile.rows + tile.columns) + kOtherRegisters;
+  // The sums of a thread's lines: one for each vector that it loads.
+  if (&arithmetic == &kStagedInt8) tile.registers += prefetch_registers(tile, tile.rows + tile.columns) / 4;
   return tile;
 }
 
@@ -103,7 +111,8 @@ Tile direct_tile(const Arrangement& of) {
 gpu::Cost cost_of(const Tile& tile, bool split, const ProductSizes& sizes, const gpu::Tuning& tuning) {
   const TileGrid grid = grid_of(tile, split, sizes.batches, sizes.rows, sizes.columns, sizes.depth, tuning);
   const int64_t parts = grid.parts.offset();
-  const double depth = tile.shader_depth();
+  // The rates of matrices are those of float16, and two bytes cost what one of those does.
+  const double depth = tile.shader_depth() / (tile.arithmetic == &kStagedInt8 ? 2.0 : 1.0);
   const double area = tile.rows * tile.columns;
   int shared_lines = tile.rows + (tile.is_direct() ? 0 : tile.columns);
   int fetched_lines = tile.is_direct() ? tile.columns : 0;
@@ -149,7 +158,9 @@ std::vector<Tile> portable_tiles(const gpu::Capabilities& device, const gpu::Tun
   return tiles;
 }
 
-std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning, bool direct) {
+std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
+                               const Arithmetic& arithmetic) {
+  const bool direct = &arithmetic == &kDirect;
   std::vector<Tile> tiles;
   if (!device.matrix) return tiles;
   for (const Arrangement& arrangement : kDirectTiles) {
@@ -159,9 +170,10 @@ std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tunin
   const auto add_staged = [&](const Arrangement& arrangement) {
     // Only the smallest problems, where subgroups share the depth, are quicker staged.
     if (direct && arrangement.depth_lanes == 1) return;
-    const Tile tile = staged_tile(arrangement, *device.matrix, device.subgroup_size);
-    const int bytes =
-        std::max(operand_bytes(tile), strip_bytes(tile, *device.matrix, tile.threads / device.subgroup_size));
+    const Tile tile = staged_tile(arrangement, direct ? kStaged : arithmetic, *device.matrix, device);
+    const int line_sums = &arithmetic == &kStagedInt8 ? (tile.rows + tile.columns) * 4 : 0;
+    const int bytes = line_sums + std::max(operand_bytes(tile, device),
+                                           strip_bytes(tile, *device.matrix, tile.threads / device.subgroup_size));
     if (device.allows_workgroup(tile.threads, bytes)) tiles.push_back(tile);
   };
   if (tuning.registers < gpu::kMostRegisters) std::ranges::for_each(kLeanTiles, add_staged);

@@ -40,6 +40,8 @@ inline constexpr Arithmetic kDot2{"dot2", "gemm_dot2.comp", Words::kHalves, true
 inline constexpr Arithmetic kDot4{"dot4", "gemm_dot4.comp", Words::kBytes, true};
 inline constexpr Arithmetic kDot4Blocks{"dot4-blocks", "gemm_dot4_blocks.comp", Words::kByteBlocks, true, 16};
 inline constexpr Arithmetic kStaged{"staged", "gemm_staged.comp", Words::kHalves, true, 0, gpu::Tier::kStaged};
+inline constexpr Arithmetic kStagedInt8{"staged-int8",     "gemm_staged_int8.comp", Words::kBytes, true, 0,
+                                        gpu::Tier::kStaged};
 inline constexpr Arithmetic kDirect{"direct", "gemm_direct.comp", Words::kHalves, true, 0, gpu::Tier::kDirect};
 
 struct Tile {
@@ -79,8 +81,9 @@ struct TileChoice {
 /// Those that fit the device, largest first. Never empty.
 std::vector<Tile> portable_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
                                  const Arithmetic& arithmetic, int64_t element_bytes = 4);
-/// Empty if the device has no cooperative matrices. With `direct`, only the smallest problems' tiles are staged.
-std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning, bool direct);
+/// Empty if the device has no cooperative matrices. For `kDirect`, the smallest problems' tiles are staged.
+std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
+                               const Arithmetic& arithmetic);
 
 /// For sizes that vary from run to run: one tile each for large, middling and small problems, so that a few runs meet
 /// all the pipelines. For a deep sum the middling one is the large one, split. `large` has the fixed sizes, and a

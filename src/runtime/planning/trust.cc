@@ -59,12 +59,13 @@ class Case {
 
   void add_products(const std::string& family) {
     const ir::Index at = ir::axes_over(ir::Shape{kRows, kColumns, kDepth});
+    const bool is_of_bytes = family == "gemm.dot4" || family == "gemm.staged-int8";
     const auto side = [&](size_t axis) {
       const Size lines = axis == 0 ? kRows : kColumns;
       // Quantised weights are often subnormal, and some dot products flush those to zero.
       const bool subnormal = family == "gemm.dot2" && axis == 1;
       const auto terms = [&](DType type) { return operand(type, {lines, kDepth}, {at[axis], at[2]}, subnormal); };
-      if (family == "gemm.dot4") return cast(terms(axis == 0 ? DType::kU8 : DType::kI8), DType::kI32) - 3;
+      if (is_of_bytes) return cast(terms(axis == 0 ? DType::kU8 : DType::kI8), DType::kI32) - 3;
       if (family != "gemm.dot4-blocks") return terms(DType::kF16);
       const Expr codes = terms(DType::kI8);
       return dequantized(codes, 0, operand(DType::kF16, {lines, kDepth / kBlock}, {at[axis], at[2] / kBlock}));
@@ -72,7 +73,7 @@ class Case {
     const ir::Product tested{.extents = {kDepth},
                              .a = side(0),
                              .b = side(1),
-                             .half = !family.starts_with("gemm.dot4"),
+                             .half = !is_of_bytes && family != "gemm.dot4-blocks",
                              .in_blocks = family == "gemm.dot4-blocks"};
     add_output({kRows, kColumns}, tested, tested.a.type());
     add_output({kRows, kColumns}, ir::Product{{kDepth}, cast(tested.a, DType::kF32), cast(tested.b, DType::kF32)},

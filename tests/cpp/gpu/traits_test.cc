@@ -21,6 +21,20 @@ TEST(Traits, NvidiaGetsBothMatrixTiers) {
   EXPECT_EQ(traits.tuning.fusion, Fusion::kAll);
 }
 
+TEST(Traits, ByteMatricesHaveTheRowsAndColumnsOfTheOthers) {
+  Snapshot gpu = h100();
+  gpu.fast_signed_dot_product = true;
+  gpu.byte_matrices = {{16, 8, 32}};
+  EXPECT_FALSE(traits_of(gpu).capabilities.byte_matrix);
+  gpu.byte_matrices = {{16, 8, 32}, {16, 16, 16}, {16, 16, 32}};
+  EXPECT_EQ(traits_of(gpu).capabilities.byte_matrix, (MatrixShape{16, 16, 32}));
+  for (const char* name : {"no_matrices", "no_dot_products"}) {
+    Traits traits = traits_of(gpu);
+    mask(traits, name);
+    EXPECT_FALSE(traits.capabilities.byte_matrix);
+  }
+}
+
 TEST(Traits, TuringKeepsMatricesButNotForAttention) {
   Snapshot turing = h100();
   turing.warps_per_unit = 32;

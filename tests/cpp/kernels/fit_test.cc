@@ -26,7 +26,7 @@ Tuning cautious() {
 std::vector<Measurement> measured_on(const Tuning& truth) {
   Tuning listing = cautious();
   listing.lists_every_tile = true;
-  const std::vector<kernels::Tile> tiles = kernels::matrix_tiles(kDevice, listing, false);
+  const std::vector<kernels::Tile> tiles = kernels::matrix_tiles(kDevice, listing, kernels::kStaged);
   std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed)
   std::vector<Measurement> measurements;
   for (const int64_t rows : {128, 784, 4096, 25088}) {

@@ -25,7 +25,7 @@ TileChoice cheapest(const std::vector<Tile>& tiles, const ProductSizes& sizes, c
 }
 
 int area_for(const ProductSizes& sizes) {
-  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), kLarge, false);
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), kLarge, kStaged);
   const Tile& tile = tiles[cheapest(tiles, sizes).tile];
   return tile.rows * tile.columns;
 }
@@ -36,7 +36,7 @@ TEST(Tiling, TheGuaranteedLimitsLeaveAPortableTileForEveryType) {
     ASSERT_FALSE(tiles.empty());
     for (const Tile& tile : tiles) EXPECT_LE(tile.threads, 128);
   }
-  EXPECT_TRUE(matrix_tiles(gpu::Capabilities(), kLarge, false).empty());
+  EXPECT_TRUE(matrix_tiles(gpu::Capabilities(), kLarge, kStaged).empty());
 }
 
 TEST(Tiling, WorkgroupsStayPowersOfTwoUnderAnyLimit) {
@@ -50,21 +50,21 @@ TEST(Tiling, TilesGrowWithTheProblem) {
 }
 
 TEST(Tiling, OnlyALongSumWithFewOutputsIsSplit) {
-  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), kLarge, false);
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), kLarge, kStaged);
   EXPECT_TRUE(cheapest(tiles, {1, 40, 256, 16384}).split);
   EXPECT_FALSE(cheapest(tiles, {1, 40, 256, 128}).split);
   EXPECT_FALSE(cheapest(tiles, {1, 8192, 8192, 16384}).split);
 }
 
 TEST(Tiling, TheTuningAloneChangesTheChoice) {
-  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), kLarge, false);
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(), kLarge, kStaged);
   gpu::Tuning tuning = kLarge;
   tuning.merge_us = 1e6;
   EXPECT_FALSE(cheapest(tiles, {1, 40, 256, 16384}, tuning).split);
 }
 
 TEST(Tiling, DirectTilesWinLargeProblems) {
-  const std::vector<Tile> tiles = matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), kLarge, true);
+  const std::vector<Tile> tiles = matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), kLarge, kDirect);
   EXPECT_TRUE(tiles[cheapest(tiles, {1, 4096, 1024, 1024}).tile].is_direct());
 }
 
@@ -72,7 +72,7 @@ TEST(Tiling, FewerRegistersMeanLeanerTilesButNeverNone) {
   for (const int registers : {128, 96}) {
     const gpu::Tuning tuning{.registers = registers};
     for (const auto& tiles :
-         {matrix_tiles(large_gpu(), tuning, false), portable_tiles(large_gpu(), tuning, kPortable)}) {
+         {matrix_tiles(large_gpu(), tuning, kStaged), portable_tiles(large_gpu(), tuning, kPortable)}) {
       EXPECT_GT(tiles.size(), 1U);
       for (const Tile& tile : tiles) EXPECT_LE(tile.registers, registers);
     }
@@ -81,14 +81,14 @@ TEST(Tiling, FewerRegistersMeanLeanerTilesButNeverNone) {
 }
 
 TEST(Tiling, VaryingSizesUseAtMostThreeTiles) {
-  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu(), kLarge, false), {1, 1 << 17, 1536, 384}, kLarge);
+  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu(), kLarge, kStaged), {1, 1 << 17, 1536, 384}, kLarge);
   ASSERT_EQ(few.size(), 3U);
   EXPECT_GT(few.front().rows, few.back().rows);
 }
 
 TEST(Tiling, ADeepSumOfVaryingSizeIsSplitAmongLargeTiles) {
   const std::vector<Tile> few =
-      few_tiles(matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), kLarge, true), {1, 1 << 17, 1280, 11520}, kLarge);
+      few_tiles(matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), kLarge, kDirect), {1, 1 << 17, 1280, 11520}, kLarge);
   ASSERT_EQ(few.size(), 2U);
   const TileChoice middling = cheapest(few, {1, 512, 1280, 11520});
   EXPECT_EQ(middling.tile, 0U);

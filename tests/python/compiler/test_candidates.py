@@ -76,10 +76,15 @@ def test_packed_float16():
 
 
 @pytest.mark.skipif("not device().dot_products")
-def test_dot_products():
+@pytest.mark.parametrize(
+    ("tier", "debug"), [("gemm.dot4", ""), ("gemm.staged-int8", ""), ("gemm.staged-int8", "unknown_device")]
+)
+def test_products_of_bytes(tier, debug):
+    if tier == "gemm.staged-int8" and not device().matrices:
+        pytest.skip("the device has no cooperative matrices")
     operands = integers((37, 456), 0, 256, np.uint8), Const(integers((456, 42), 0, 256, np.uint8))
     graph, [y] = node_graph("MatMulInteger", *operands, Const(np.uint8(3)), Const(np.uint8(200)))
-    assert check_candidates(graph, y, only="gemm.dot4") == {"gemm.dot4"}
+    assert check_candidates(graph, y, debug=debug, only=tier) == {tier}
 
 
 def test_float32_products():

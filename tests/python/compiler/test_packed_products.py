@@ -1,4 +1,4 @@
-"""Products on dot products of bytes, and on packed float16."""
+"""Products on bytes, and on packed float16."""
 
 import numpy as np
 import pytest
@@ -17,12 +17,14 @@ from harness import (
     uniform,
 )
 
+BYTE_TIERS = {"": "gemm.staged-int8", "no_matrices": "gemm.dot4", "no_matrices,mixed_dot_products": "gemm.dot4"}
 
-@pytest.fixture(params=["", "mixed_dot_products"])
+
+@pytest.fixture(params=BYTE_TIERS)
 def dots(request):
-    """The options for each kind of dot product."""
-    if not device().dot_products:
-        pytest.skip("the device has no dot products")
+    """The options for matrices of bytes, and for each kind of dot product."""
+    if not device().dot_products or not (request.param or device().matrices):
+        pytest.skip("the device lacks them")
     return {"debug": request.param}
 
 
@@ -51,13 +53,17 @@ def test_every_zero_point_is_exact(dots, a_type, b_type, depth, columns):
     session = graph.assert_matches_cpu(
         graph.op("MatMulInteger", *feeds[0]), options=dots, expect=lambda **feed: [exact_product(**feed)]
     )
-    assert tiers(session) == {"gemm.dot4"}
+    assert tiers(session) == {BYTE_TIERS[dots["debug"]]}
 
 
-@pytest.mark.parametrize("candidate", ["gemm.dot4", "gemm.dot4/64x32x64/split"])
-def test_the_greatest_codes_of_a_deep_sum(dots, candidate):
+@pytest.mark.parametrize("split", [False, True])
+def test_the_greatest_codes_of_a_deep_sum(dots, split):
     a, b = np.full((5, 3000), 255, np.uint8), np.full((3000, 6), -128, np.int8)
     graph, [y] = node_graph("MatMulInteger", a, Const(b), Const(np.uint8(1)), Const(np.int8(127)))
+    listing = Session(graph.model(y), {"debug": f"{dots['debug']},list_candidates"})
+    listing.run(None, graph.feeds[0])
+    names = [name for name in listing.dispatches()[0]["candidates"] if name.startswith(BYTE_TIERS[dots["debug"]])]
+    candidate = next(name for name in names if name.endswith("split") == split)
     options = {"debug": f"{dots['debug']},candidate={candidate}"}
     session = graph.assert_matches_cpu(
         y, options=options, expect=lambda x0: [np.full((5, 6), -254 * 255 * 3000, np.int32)]
@@ -71,7 +77,7 @@ def test_the_padding_of_a_convolution_is_its_zero_point(dots, channels, fed_zero
     zero = np.uint8(77) if fed_zero else Const(np.uint8(77))
     weight = Const(codes((10, channels, 3, 3), np.uint8)), zero, Const(np.uint8(130))
     graph, [y] = node_graph("ConvInteger", codes((2, channels, 6, 7), np.uint8), *weight, pads=[1, 2, 1, 0])
-    assert tiers(graph.assert_matches_cpu(y, options=dots)) == {"gemm.dot4"}
+    assert tiers(graph.assert_matches_cpu(y, options=dots)) == {BYTE_TIERS[dots["debug"]]}
 
 
 def qdq_convolution():
@@ -83,7 +89,7 @@ def qdq_convolution():
 
 def test_a_qdq_convolution_multiplies_bytes(dots):
     graph, y = qdq_convolution()
-    assert tiers(graph.assert_matches_cpu(y, options=dots)) == {"gemm.dot4"}
+    assert tiers(graph.assert_matches_cpu(y, options=dots)) == {BYTE_TIERS[dots["debug"]]}
 
 
 def test_without_dot_products_it_multiplies_floats():

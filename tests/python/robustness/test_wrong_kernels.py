@@ -39,17 +39,18 @@ def run(opcode, kind, cache="", debug=""):
 
 
 @pytest.mark.parametrize(
-    ("opcode", "kind", "family"),
+    ("opcode", "kind", "family", "instead"),
     [
-        (MATRIX_MULTIPLY_ADD, "product", "gemm.staged"),
-        (MATRIX_MULTIPLY_ADD, "attention", "attention.staged"),
-        (SIGNED_DOT, "bytes", "gemm.dot4"),
+        (MATRIX_MULTIPLY_ADD, "product", "gemm.staged", "portable"),
+        (MATRIX_MULTIPLY_ADD, "attention", "attention.staged", "portable"),
+        (MATRIX_MULTIPLY_ADD, "bytes", "gemm.staged-int8", "dot4"),
+        (SIGNED_DOT, "bytes", "gemm.dot4", "portable"),
     ],
 )
-def test_a_wrong_family_is_turned_off_with_one_warning(opcode, kind, family):
-    facts, [warning] = run(opcode, kind)
+def test_a_wrong_family_is_turned_off_with_one_warning(opcode, kind, family, instead):
+    facts, [warning] = run(opcode, kind, debug="no_matrices" if opcode == SIGNED_DOT else "")
     assert f"The kernel {family} is off on {device().name}" in warning
-    assert ".portable/" in facts["kernel"]
+    assert f".{instead}/" in facts["kernel"]
 
 
 def test_the_fault_would_otherwise_show():
