@@ -1,5 +1,6 @@
 """Points every part of a model for stock onnxruntime-genai at the provider."""
 
+import contextlib
 import glob
 import json
 import math
@@ -81,8 +82,9 @@ def _block_count(folder: Path, described: dict[str, Any], options: dict[str, str
     """genai sizes a paged cache by the device's free memory, which it cannot ask a plugin for."""
     paging, decoder = described["engine"]["dynamic_batching"], described["model"].get("decoder", {})
     device = next(each for each in listing().devices if each.id == int(options["device_id"]))
-    limit = options.get("memory_limit", "").strip()
-    memory = min(device.memory_bytes, int(limit)) if limit.isdecimal() else device.memory_bytes
+    memory = device.memory_bytes
+    with contextlib.suppress(KeyError, ValueError, OverflowError):  # The provider names a limit that is no number.
+        memory = min(memory, int(float(options["memory_limit"])))
     files = (path for part in parts(described) for path in folder.glob(f"{glob.escape(part.filename)}*"))
     room = (memory - sum(path.stat().st_size for path in files)) * paging.get("gpu_utilization_factor", 0.9)
     copies = 1 if device.type == "discrete" else 2

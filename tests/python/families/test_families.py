@@ -2,10 +2,12 @@
 
 import json
 
+import onnxruntime_genai as genai
 import pytest
 from checkpoints import END, FAMILIES, build
 
 import decoding
+import onnxruntime_ep_vulkan as vulkan
 from benchmarks.checks import PRECISIONS
 from benchmarks.llama import without_int8_activations
 from decoding import VulkanModel, assert_logits_close, cpu_model
@@ -65,3 +67,10 @@ def test_the_engine_gives_each_request_its_own_tokens(family, tmp_path):
     together = decoding.serve(model, prompts)
     assert together == [decoding.serve(model, [prompt])[0] for prompt in prompts]
     decoding.assert_greedy(reference_of(tmp_path, family, "fp16", "webgpu"), prompts, together)
+
+
+def test_a_paged_cache_fits_the_memory_limit(tmp_path):
+    """Without the limit it would take 32 MiB."""
+    folder = build(tmp_path, "llama", "fp16", "webgpu", "use_paged_attention=true", "paged_block_size=16")
+    model = genai.Model(vulkan.genai_config(folder, cpu_fallback=False, memory_limit=8e6))
+    assert len(decoding.serve(model, [PROMPT])[0]) > 1

@@ -70,8 +70,11 @@ def test_a_token_costs_one_submission_and_nothing_else():
     dispatches = session.dispatches()
     appends = [dispatch for dispatch in dispatches if dispatch["kernel"] == "append/in-place"]
     assert len(appends) == 2 * decoder.layers
-    # Four products, the attention and its merge; then the mask's sum, the embedding and the logits.
-    assert len(dispatches) - len(appends) == 6 * decoder.layers + 3
+    # Subgroups of four get the portable attention, which has no merge.
+    merges = [dispatch for dispatch in dispatches if dispatch["kernel"].endswith("merge")]
+    assert len(merges) in (0, decoder.layers)
+    # Four products and the attention; then the mask's sum, the embedding and the logits.
+    assert len(dispatches) - len(appends) - len(merges) == 5 * decoder.layers + 3
     for cache, present in zip(generator.caches.values(), generator.expected()[1:], strict=True):
         assert_close(cache.numpy()[:, :, :13], present)
         assert not cache.numpy()[:, :, 13:].any()
