@@ -154,11 +154,6 @@ std::vector<Value> operands_of(Call& call, const Settings& settings) {
 
 Rotation rotation_of(Call& call, const Settings& settings, const Lengths& lengths, const Attention& attention) {
   if (!settings.rotary) return {};
-  const Value cosines = call.input(kCosines);
-  expect_rank(cosines, 2, 2, "cos_cache");
-  expect_shape(call.input(kSines), cosines.shape(), "sin_cache");
-  const int64_t width = 2 * cosines.extent(1).fix();
-  if (width > attention.features) fail("cos_cache is wider than half a head");
   const auto positions = call.optional_input(kPositions);
   if (positions) {
     expect_rank(*positions, 2, 2, "position_ids");
@@ -166,18 +161,13 @@ Rotation rotation_of(Call& call, const Settings& settings, const Lengths& length
       fail("position_ids must have a position for each token");
     }
   }
-  const auto table = [&, positions](const Value& cache) -> Element {
-    return [&call, &lengths, positions, cache](const Index& i) {
-      const Expr position = !positions            ? cast(value_of(lengths.position(i[0], i[2])), DType::kI32)
-                            : lengths.is_prompt() ? positions->at({0, 0}) + value_of(i[2])
-                                                  : positions->at({i[0], i[2]});
-      const Expr rows = cast(value_of(cache.extent(0)), position.type());
-      const Expr valid = call.require((position >= 0) & (position < rows), "a position is outside the rotary caches");
-      return when(valid, cache.at({to_size(position), i[3]}));
-    };
+  const auto position = [&lengths, positions](const Index& i) {
+    return !positions            ? cast(value_of(lengths.position(i[0], i[2])), DType::kI32)
+           : lengths.is_prompt() ? positions->at({0, 0}) + value_of(i[2])
+                                 : positions->at({i[0], i[2]});
   };
-  const Element cosine = table(cosines);
-  return {width, settings.interleaved, cosine, table(call.input(kSines))};
+  const Value cosines = call.input(kCosines);
+  return rotation_from(call, cosines, call.input(kSines), position, attention.features, settings.interleaved);
 }
 
 /// Makes `operand` read the whole cache instead of the new rows, and returns the present.

@@ -157,20 +157,10 @@ Attention tokens_of(Call& call, const Settings& settings) {
 
 Rotation rotation_of(Call& call, const Settings& settings, const RaggedBatch& batch, int64_t features) {
   if (!settings.rotary) return {};
+  const auto position = [&batch](const Index& i) { return as_int32(batch.position_of(i[2])); };
   const Value cosines = call.input(kCosines);
-  expect_rank(cosines, 2, 2, "cos_cache");
-  expect_shape(call.input(kSines), cosines.shape(), "sin_cache");
-  const int64_t width = 2 * cosines.extent(1).fix();
-  if (width > features - settings.rotary_offset) fail("cos_cache turns more features than a head has");
-  const auto table = [&](const Value& cache) -> Element {
-    return [&call, &batch, cache](const Index& i) {
-      const Size position = batch.position_of(i[2]);
-      return when(call.require(below(position, cache.extent(0)), "a position is outside the rotary caches"),
-                  cache.at({position, i[3]}));
-    };
-  };
-  const Element cosine = table(cosines);
-  return {width, settings.interleaved, cosine, table(call.input(kSines)), settings.rotary_offset};
+  return rotation_from(call, cosines, call.input(kSines), position, features, settings.interleaved,
+                       settings.rotary_offset);
 }
 
 void set_scores(Call& call, const Settings& settings, const RaggedBatch& batch, const Pages& pages,

@@ -7,6 +7,7 @@
 #include "ir/error.h"
 #include "ir/graph.h"
 #include "ops/math/statistics.h"
+#include "ops/operator.h"
 #include "ops/views.h"
 
 namespace ortvk::ops {
@@ -80,6 +81,23 @@ Element Rotation::operator()(Element x) const {
     const Expr turned = x(index) * rotation.cosine(pair) + select(leads, -crossed, crossed);
     return branch(~below(index[last], rotation.offset) & below(feature, rotation.width), turned, x(index));
   };
+}
+
+Rotation rotation_from(Call& call, const Value& cosines, const Value& sines, const Element& position, int64_t features,
+                       bool interleaved, int64_t offset) {
+  expect_rank(cosines, 2, 2, "cos_cache");
+  expect_shape(sines, cosines.shape(), "sin_cache");
+  const int64_t width = 2 * cosines.extent(1).fix();
+  if (width > features - offset) fail("cos_cache is wider than half a head");
+  const auto table = [&](const Value& cache) -> Element {
+    return [&call, position, cache](const Index& i) {
+      const Expr row = position(i);
+      const Expr rows = cast(value_of(cache.extent(0)), row.type());
+      const Expr valid = call.require((row >= 0) & (row < rows), "a position is outside the rotary caches");
+      return when(valid, cache.at({to_size(row), i[3]}));
+    };
+  };
+  return {width, interleaved, table(cosines), table(sines), offset};
 }
 
 Attention Attention::of(const Value& query, const Value& key, const Value& value) {

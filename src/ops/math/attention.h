@@ -49,6 +49,13 @@ struct Rotation {
   [[nodiscard]] Element operator()(Element x) const;
 };
 
+class Call;
+
+/// The rotation that tables of [positions, pairs] give, within a head of `features`. `position` takes an index of the
+/// tensor, and one outside the tables fails the run.
+Rotation rotation_from(Call& call, const Value& cosines, const Value& sines, const Element& position, int64_t features,
+                       bool interleaved, int64_t offset = 0);
+
 /// Each run of `heads / key_heads` query heads shares one head of keys and values.
 struct Attention {
   ir::Graph& graph;

@@ -69,11 +69,13 @@ FAMILIES = {
 }
 
 
-def _tokenizer():
-    """One token a byte."""
+def saved(model, folder):
+    """Writes the model, with a tokenizer of one token a byte."""
+    model.save_pretrained(folder)
     words = [*sorted(pre_tokenizers.ByteLevel.alphabet()), *(f"<|{i}|>" for i in range(VOCABULARY - END))]
     special = dict.fromkeys(("eos_token", "bos_token", "unk_token"), words[END])
-    return hf.GPT2Tokenizer(vocab={word: i for i, word in enumerate(words)}, merges=[], **special)
+    hf.GPT2Tokenizer(vocab={word: i for i, word in enumerate(words)}, merges=[], **special).save_pretrained(folder)
+    return folder
 
 
 def _add_mxfp4_experts(path):
@@ -104,8 +106,7 @@ def build(folder, family, precision, target, *options):
     """Returns the genai folder. A vision model's text half gets its own embeddings, so that it runs alone."""
     source, result = folder / "checkpoint", folder / "model"
     torch.manual_seed(0)
-    FAMILIES[family]().save_pretrained(source)
-    _tokenizer().save_pretrained(source)
+    saved(FAMILIES[family](), source)
     if family == "gptoss":
         _add_mxfp4_experts(source / "model.safetensors")
     arguments = ["-i", source, "-o", result, "-p", precision, "-e", target, "-c", folder / "cache"]

@@ -56,7 +56,7 @@ class Generator:
         assert_close(self.feed(count), self.expected()[0][:, -count:])
 
 
-def test_a_token_costs_one_submission_and_nothing_else():
+def test_a_token_costs_one_submission_and_nothing_else(request):
     decoder = Decoder()
     session = Session(decoder.model(), FUSED)
     generator = Generator(decoder, session)
@@ -70,11 +70,10 @@ def test_a_token_costs_one_submission_and_nothing_else():
     dispatches = session.dispatches()
     appends = [dispatch for dispatch in dispatches if dispatch["kernel"] == "append/in-place"]
     assert len(appends) == 2 * decoder.layers
+    # Four products, the attention and its merge; then the mask's sum, the embedding and the logits.
     # Subgroups of four get the portable attention, which has no merge.
-    merges = [dispatch for dispatch in dispatches if dispatch["kernel"].endswith("merge")]
-    assert len(merges) in (0, decoder.layers)
-    # Four products and the attention; then the mask's sum, the embedding and the logits.
-    assert len(dispatches) - len(appends) - len(merges) == 5 * decoder.layers + 3
+    in_layer = 5 if request.config.getoption("--lanes") == 4 else 6
+    assert len(dispatches) - len(appends) == in_layer * decoder.layers + 3
     for cache, present in zip(generator.caches.values(), generator.expected()[1:], strict=True):
         assert_close(cache.numpy()[:, :, :13], present)
         assert not cache.numpy()[:, :, 13:].any()

@@ -7,22 +7,14 @@ import onnxruntime_genai as genai
 import pytest
 import torch
 import transformers
-from tokenizers import pre_tokenizers
 
 import onnxruntime_ep_vulkan as vulkan
 from benchmarks.checks import checked_error
+from families.checkpoints import END, VOCABULARY, saved
 from onnxruntime_ep_vulkan._cli import conversion, main
 
-WORDS = [*sorted(pre_tokenizers.ByteLevel.alphabet()), *(f"<|{n}|>" for n in range(32))]
-TOKENS = {"vocab_size": len(WORDS)} | {f"{name}_token_id": 256 for name in ("bos", "eos", "pad")}
+TOKENS = {"vocab_size": VOCABULARY} | {f"{name}_token_id": END for name in ("bos", "eos", "pad")}
 PROMPT = [257, 5, 70]
-
-
-def saved(model, folder):
-    model.save_pretrained(folder)
-    special = dict.fromkeys(("eos_token", "bos_token", "unk_token"), WORDS[256])
-    transformers.GPT2Tokenizer(vocab={w: i for i, w in enumerate(WORDS)}, merges=[], **special).save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture(scope="module")
