@@ -7,6 +7,7 @@ Each command first sets up and builds what it needs, under .dev/.
   test PYTEST_ARGS      pytest alone
   test --oldest         tests/suites/oldest.txt, or PYTEST_ARGS, on the oldest ONNX Runtime; test includes it
   test --windows        the Windows wheel under Wine, on tests/suites/full.txt; takes --short or PYTEST_ARGS
+  test --wheel          this machine's wheel on tests/suites/short.txt, or PYTEST_ARGS, under the validation layers
   test --arm            the aarch64 wheel under qemu-user, on tests/suites/short.txt; takes PYTEST_ARGS
   test --metal          convert the shaders of the operator tests to Metal's language; takes PYTEST_ARGS
   sanitize [--short]    the C++ tests under AddressSanitizer with UBSan, and under ThreadSanitizer; test runs --short
@@ -29,6 +30,7 @@ import argparse
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import NoReturn
 
@@ -57,7 +59,7 @@ class Commands:
         if "--oldest" in arguments:
             self._prepare(targets=build.LIBRARIES)
             return int(not _oldest_runtime_passes(environment(), [each for each in arguments if each != "--oldest"]))
-        if platform := next((flag for flag in ("--windows", "--arm", "--metal") if flag in arguments), None):
+        if platform := next((flag for flag in ("--wheel", "--windows", "--arm", "--metal") if flag in arguments), None):
             return int(not self._platform_passes(platform, [each for each in arguments if each != platform]))
         models = ["models"] if "--models" in arguments else []
         if models:
@@ -146,6 +148,8 @@ class Commands:
                 self._prepare(targets=build.LIBRARIES)
                 return metal.shaders_convert({"GALLIVM_PERF": "nopt"} | environment(), arguments)
             dependencies.install()
+            if flag == "--wheel":
+                return _wheel_passes(arguments)
             guest = wine.guest() if flag == "--windows" else qemu.guest()
             suite = "short" if flag == "--arm" or "--short" in arguments else "full"
             return guest_tests.tests_pass(guest, suite, [each for each in arguments if each != "--short"])
@@ -172,6 +176,18 @@ def _oldest_runtime_passes(variables: dict[str, str], arguments: list[str]) -> b
     path = f"{dependencies.install_apart('oldest')}{os.pathsep}{variables['PYTHONPATH']}"
     command = [str(PYTHON), "-m", "pytest", "-q", WORKERS, *(arguments or ["@tests/suites/oldest.txt"])]
     return subprocess.run(command, cwd=ROOT, env=variables | {"PYTHONPATH": path}).returncode == 0
+
+
+def _wheel_passes(arguments: list[str]) -> bool:
+    """A wheel has another compiler, C++ library and glslang than a development build."""
+    with tempfile.TemporaryDirectory() as folder:
+        dependencies.pip_install([str(wheel.build_wheel(LINUX))], "--no-deps", "--target", folder)
+        command = [str(PYTHON), "-m", "pytest", "-q", "--require-validation", WORKERS]
+        variables = {"GALLIVM_PERF": "nopt"} | environment() | {"PYTHONPATH": folder}
+        return (
+            subprocess.run([*command, *(arguments or ["@tests/suites/short.txt"])], cwd=ROOT, env=variables).returncode
+            == 0
+        )
 
 
 def _paths(arguments: list[str]) -> list[Path]:

@@ -56,7 +56,7 @@ std::string ShaderBuilder::buffer(ir::ValueId value, bool written) {
 
 std::string ShaderBuilder::index_parameter(const ir::Size& size) {
   if (size.is_constant()) return glsl_constant(ir::DType::kI32, {size.offset()});
-  return cat("parameters.narrow[", slot_of(dispatch_.narrow, value_of(size)), "]");
+  return cat("parameters.narrow[", slot_of(dispatch_.narrow, value_of(size)), "].bits");
 }
 
 std::string ShaderBuilder::parameter(const ir::Expr& uniform) {
@@ -98,7 +98,7 @@ Dispatch ShaderBuilder::finish(const ir::Size& groups, const ir::Size& flops, st
   define("THREADS", threads_);
   define("SUBGROUP_SIZE", dispatch_.subgroup_size);
   define("BUFFER_COUNT", dispatch_.buffers.size());
-  define("PASS", dispatch_.repeats.is(1) ? "0" : "parameters.narrow[NARROW_COUNT - 1]");
+  define("PASS", dispatch_.repeats.is(1) ? "0" : "parameters.narrow[NARROW_COUNT - 1].bits");
   define("PUSH_CONSTANT_BYTES", target_.late ? 0 : gpu::kPushConstantBytes);
   define("UNROLLING", target_.tuning.unrolls_loops ? "unroll" : "dont_unroll");
   define("USES_FLOAT64", uses_float64_);

@@ -69,7 +69,7 @@ std::string glsl_constant(DType type, ir::Scalar value) {
 std::string glsl_parameter(DType type, size_t slot) {
   std::string conversion = glsl_type(type);
   if (is_float(type)) conversion = type == DType::kF64 ? "uint64BitsToDouble" : "intBitsToFloat";
-  return cat(conversion, "(parameters.", bits(type) == 64 ? "wide[" : "narrow[", slot, "])");
+  return cat(conversion, "(parameters.", bits(type) == 64 ? "wide[" : "narrow[", slot, "].bits)");
 }
 
 std::string glsl_cast(const std::string& x, DType from, DType to) {

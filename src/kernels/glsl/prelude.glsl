@@ -36,13 +36,17 @@ layout(local_size_x = THREADS) in;
 
 #include "int64.glsl"
 
+// Arrays of plain numbers would lend their strides to private arrays of the same length in glslang 15, which is invalid.
+struct Wide { uint64_t bits; };
+struct Narrow { int bits; };
+
 struct Parameters {
-  uint64_t addresses[BUFFER_COUNT];
+  Wide addresses[BUFFER_COUNT];
 #if WIDE_COUNT
-  uint64_t wide[WIDE_COUNT];
+  Wide wide[WIDE_COUNT];
 #endif
 #if NARROW_COUNT
-  int narrow[NARROW_COUNT];
+  Narrow narrow[NARROW_COUNT];
 #endif
 };
 
@@ -84,7 +88,7 @@ int thread_index() {
 // run is odd, and leads to the table entry that holds the real one.
 bool enter() {
   UNROLL(i, BUFFER_COUNT) {
-    const uint64_t address = parameters.addresses[i];
+    const uint64_t address = parameters.addresses[i].bits;
     buffers[i] = (uint(address) & 1u) == 0u ? address : TableEntry(address & WORDS_64(~1u, ~0u)).address;
   }
   return group_index() < GROUPS;
