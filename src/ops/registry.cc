@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/model/sequences.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {
@@ -35,8 +36,12 @@ void check_bodies(const Node& node, ir::TypeSet device_types) {
   for (const auto& [name, attribute] : node.attributes) {
     const auto* body = std::get_if<std::shared_ptr<const Subgraph>>(&attribute);
     if (body == nullptr) continue;
-    for (const Node& inner : (*body)->nodes) {
-      if (reason_to_decline(inner, device_types)) decline("a node in its branches is declined");
+    Subgraph joined = **body;
+    join_sequences(joined);
+    for (const Node& inner : joined.nodes) {
+      if (reason_to_decline(inner, device_types)) {
+        decline("a node in its ", node.op_type == "If" ? "branches" : "body", " is declined");
+      }
     }
   }
 }
@@ -90,6 +95,7 @@ const Operator* find_operator(const Node& node) {
 }
 
 std::optional<std::string> reason_to_decline(const Node& node, ir::TypeSet device_types) {
+  if (node.op_type.empty()) return std::nullopt;  // It only built a sequence.
   const std::optional<std::string> reason = reason_within_domain(node, device_types);
   return reason && !node.domain.empty() ? cat(*reason, ", in the domain ", node.domain) : reason;
 }

@@ -1,11 +1,12 @@
 #include "provider/claims.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/error.h"
+#include "ops/model/sequences.h"
 #include "ops/registry.h"
 #include "provider/ep_context.h"
 #include "provider/graph_import.h"
@@ -65,15 +66,42 @@ std::vector<size_t> starved_members(const std::vector<size_t>& members, const st
   return starved;
 }
 
-void add_inner_ifs(const ops::Node& node, std::set<std::string>& names) {
+void add_inner_nodes(const ops::Node& node, std::set<std::string>& names) {
   for (const auto& [name, attribute] : node.attributes) {
     const auto* body = std::get_if<std::shared_ptr<const ops::Subgraph>>(&attribute);
     if (body == nullptr) continue;
     for (const ops::Node& inner : (*body)->nodes) {
-      if (inner.op_type == "If") names.insert(inner.name);
-      add_inner_ifs(inner, names);
+      names.insert(inner.name);
+      add_inner_nodes(inner, names);
     }
   }
+}
+
+bool has_loop(const ops::Node& node) {
+  return node.op_type == "Loop" || node.op_type == "Scan" || std::ranges::any_of(node.attributes, [](const auto& each) {
+           const auto* body = std::get_if<std::shared_ptr<const ops::Subgraph>>(&each.second);
+           return body != nullptr && std::ranges::any_of((*body)->nodes, has_loop);
+         });
+}
+
+std::optional<std::string> reason_not_to_fuse(const ops::Node& node, ir::TypeSet device_types) {
+  auto reason = ops::reason_to_decline(node, device_types);
+  if (reason || runtime_passes_captures() || !has_loop(node)) return reason;
+  return "a loop joins its neighbours only with ONNX Runtime 1.30 or newer";
+}
+
+/// Gives up each chain that is not all in one partition. Returns whether there was any.
+bool drop_broken_chains(const std::vector<ops::Chain>& chains, const std::vector<std::vector<size_t>>& partitions,
+                        std::vector<PartitionNode>& nodes) {
+  bool has_dropped = false;
+  for (const ops::Chain& chain : chains) {
+    const auto holds_chain = [&](const std::vector<size_t>& members) {
+      return std::ranges::all_of(chain, [&](size_t link) { return std::ranges::binary_search(members, link); });
+    };
+    if (std::ranges::any_of(partitions, holds_chain)) continue;
+    for (const size_t link : chain) has_dropped |= std::exchange(nodes[link].claimed, false);
+  }
+  return has_dropped;
 }
 
 }  // namespace
@@ -92,21 +120,33 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
     const ops::Node owner = read(parent);
     // The runtime inlines this function as a Loop and offers the body again. It cannot inline one with fused nodes.
     if (owner.op_type == "SequenceMap") return claims;
-    claims.provisional = !ops::reason_to_decline(owner, device_types);
-    // The If will be claimed whole, which takes branches that are still as the model has them.
-    if (claims.provisional && runtime_passes_captures()) return claims;
+    const bool will_be_claimed = !reason_not_to_fuse(owner, device_types);
+    // To be claimed whole, a node needs its bodies as the model has them.
+    if (will_be_claimed && runtime_passes_captures()) return claims;
+    // Whether a Loop's sequences can be joined depends on its neighbours, which are not to be seen from here.
+    const auto is_sequence = [](const ops::ValueInfo& value) { return !value.name.empty() && !value.type; };
+    claims.provisional =
+        will_be_claimed || (owner.op_type == "Loop" && std::ranges::any_of(owner.outputs, is_sequence));
   }
 
   const std::vector<const OrtNode*> nodes = nodes_of(graph);
+  ops::Subgraph offered;
+  for (const OrtNode* node : nodes) offered.nodes.push_back(read(node));
+  for (const OrtValueInfo* output : outputs_of(graph)) offered.outputs.push_back(import_value(output));
+  const std::vector<ops::Chain> chains =
+      runtime_passes_captures() ? ops::join_sequences(offered) : std::vector<ops::Chain>();
   std::vector<PartitionNode> connected = connect(nodes);
-  std::map<size_t, ops::Node> ifs;
-  const auto leave_unfused = [&](const OrtNode* node, const ops::Node& imported, std::string reason) {
+  std::vector<size_t> wanted;
+  const auto leave_unfused = [&](size_t i, std::string reason) {
+    const OrtNode* node = nodes[i];
+    const std::string& name = offered.nodes[i].name;
     const bool is_kernel = kernels != nullptr && provider_of(node).empty() && kernels->can_run(node);
-    if (!bodies_of(node).empty()) claims.control.push_back(describe_control(node, imported.name, is_kernel));
+    if (!bodies_of(node).empty()) claims.control.push_back(describe_control(node, name, is_kernel));
     if (is_kernel) {
       claims.kernels.push_back(node);
     } else {
-      claims.declined.push_back({imported.name, imported.op_type, std::move(reason), input_names(node)});
+      claims.declined.push_back(
+          {name, get<const char*>(api().Node_GetOperatorType, node), std::move(reason), input_names(node)});
     }
   };
   for (size_t i = 0; i < nodes.size(); ++i) {
@@ -115,38 +155,35 @@ Claims claim_nodes(const OrtGraph* graph, ir::TypeSet device_types, const FusedB
     if (!owner.empty() && owner != "CPUExecutionProvider") continue;
     if (owner.empty() && is_context_node(nodes[i])) {
       claims.partitions.push_back({nodes[i]});
-      continue;
-    }
-    ops::Node node = read(nodes[i]);
-    if (auto reason = ops::reason_to_decline(node, device_types)) {
-      if (node.op_type == "Loop" && node.domain.empty()) {
-        reason = kernels == nullptr ? "this provider keeps tensors in host memory"
-                                    : "a node in its body is declined, or a value is not a tensor of a supported type";
-      }
-      leave_unfused(nodes[i], node, std::move(*reason));
-      if (owner.empty() && !is_runtime_domain(node.domain)) claims.declined_function = true;
+    } else if (auto reason = reason_not_to_fuse(offered.nodes[i], device_types)) {
+      leave_unfused(i, std::move(*reason));
+      if (owner.empty() && !is_runtime_domain(offered.nodes[i].domain)) claims.declined_function = true;
     } else {
       connected[i].claimed = owner.empty();
-      if (node.op_type == "If") ifs.emplace(i, std::move(node));
+      wanted.push_back(i);
     }
   }
 
+  const auto is_if = [&](size_t i) { return offered.nodes[i].op_type == "If"; };
   std::vector<std::vector<size_t>> partitions;
   for (bool settled = false; !settled;) {
     partitions = partition(connected);
-    settled = true;
-    if (ifs.empty() || runtime_passes_captures()) break;
+    settled = !drop_broken_chains(chains, partitions, connected);
+    if (runtime_passes_captures() || std::ranges::none_of(wanted, is_if)) continue;
     for (const std::vector<size_t>& members : partitions) {
       for (const size_t starved : starved_members(members, nodes)) {
         connected[starved].claimed = settled = false;
       }
     }
   }
-  for (const auto& [i, node] : ifs) {
+  for (const size_t i : wanted) {
+    const auto has_it = [&](const ops::Chain& chain) { return std::ranges::count(chain, i) != 0; };
     if (connected[i].claimed) {
-      add_inner_ifs(node, claims.inner_ifs);
-    } else {
-      leave_unfused(nodes[i], node, "its branches capture a value that needs ONNX Runtime 1.30 or newer");
+      if (!bodies_of(nodes[i]).empty()) add_inner_nodes(read(nodes[i]), claims.inner_nodes);
+    } else if (is_if(i)) {
+      leave_unfused(i, "its branches capture a value that needs ONNX Runtime 1.30 or newer");
+    } else if (std::ranges::any_of(chains, has_it)) {
+      leave_unfused(i, "its sequence is not built and concatenated within one subgraph");
     }
   }
   claims.mixed = std::ranges::count(connected, false, &PartitionNode::claimed) > std::ssize(claims.partitions);

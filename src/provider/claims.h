@@ -22,10 +22,10 @@ struct Claims {
   bool declined_function = false;
   /// Some node is in no partition, so its tensors may have to lie on the host.
   bool mixed = false;
-  /// The graph is a branch of an If that may yet be claimed, partitions included.
+  /// The graph is a body of a node that may yet be claimed, partitions included.
   bool provisional = false;
-  /// The Ifs inside the claimed nodes, some of which may have been declined when their own graph was offered.
-  std::set<std::string> inner_ifs;
+  /// The nodes inside the claimed nodes, some of which may have been declined when their own graph was offered.
+  std::set<std::string> inner_nodes;
 };
 
 /// `kernels` may be null.

@@ -220,12 +220,11 @@ void ExecutionProvider::claim_supported(const OrtGraph* graph, OrtEpGraphSupport
                            "a body is saved as it is, and runs on the GPU once the compiled model is loaded"});
     }
   }
-  std::erase_if(declined_,
-                [&](const runtime::DeclinedNode& x) { return x.op == "If" && claims.inner_ifs.contains(x.node); });
+  std::erase_if(declined_, [&](const runtime::DeclinedNode& x) { return claims.inner_nodes.contains(x.node); });
   claimed_any_ = claimed_any_ || !claims.partitions.empty();
   declined_.insert(declined_.end(), claims.declined.begin(), claims.declined.end());
   std::erase_if(control_, [&](const runtime::ControlRecord& x) {
-    return (x.op == "If" && claims.inner_ifs.contains(x.node)) || std::ranges::count(claims.control, x) != 0;
+    return claims.inner_nodes.contains(x.node) || std::ranges::count(claims.control, x) != 0;
   });
   control_.insert(control_.end(), claims.control.begin(), claims.control.end());
 

@@ -2,7 +2,8 @@
 //
 // A branch is offered before its If, and without the graph around it. Before 1.30 it depends on that graph whether the
 // If can be claimed. So the branch is claimed regardless, and its partition waits here, uncompiled: either the If takes
-// the nodes back, or the runtime keeps the If and asks for the partition.
+// the nodes back, or the runtime keeps the If and asks for the partition. The same holds, in any runtime, for the body
+// of a Loop that carries a sequence.
 #pragma once
 
 #include <cstddef>

@@ -9,6 +9,7 @@
 #include "ops/operator.h"
 #include "runtime/memory/input_mirrors.h"
 #include "runtime/run/boundary.h"
+#include "runtime/run/run_scope.h"
 
 namespace ortvk::runtime {
 namespace {
@@ -100,16 +101,21 @@ class Executable::State {
     Frame frame(context_, weights_, inputs, runs_++);
     const Replayer::ProfileSink profile = profile_sink();
     Bound bound = bind(first_entry_, first_key_, frame);
+    size_t latest_step = 0;
     while (const std::optional<ops::Entry>& next = bound.program->segment().next) {
+      const ops::Segment& segment = bound.program->segment();
+      const ir::Graph& graph = bound.program->graph();
+      std::vector<Tensor> outputs;
       run_segment(bound, frame, profile, [&](size_t i, std::span<const int64_t> shape) {
-        Tensor tensor{bound.program->graph()[bound.program->graph().outputs[i].value].type,
-                      {shape.begin(), shape.end()}};
-        tensor.device = whole(context_.memory->allocate(bytes_of(tensor)));
-        frame.set(bound.program->segment().outputs[i], tensor);
-        return tensor;
+        return outputs.emplace_back(frame.allocate(segment.outputs[i], graph[graph.outputs[i].value].type, shape));
       });
-      frame.keep_only(*next);
+      frame.take_over(segment, std::move(outputs), bound.sizes);
+      const bool has_looped = next->step <= std::exchange(latest_step, next->step);
       bound = bind(*next, next->key(), frame);
+      if (!has_looped || !bound.program->segment().next) continue;
+      // Each queued turn holds its tensors, scratch memory and recording.
+      RunScope::settle();
+      RunScope::stop_if_terminated();
     }
     run_segment(bound, frame, profile, allocate);
   }
@@ -174,12 +180,10 @@ class Executable::State {
   /// Gathers the dispatches of a run's segments, as each finishes.
   [[nodiscard]] Replayer::ProfileSink profile_sink() const {
     if (!context_.report->enabled() && !context_.log->has_listeners()) return {};
-    return [report = context_.report, log = context_.log, number = number_,
-            all = std::make_shared<std::vector<DispatchRecord>>()](DispatchLog::Clock::time_point queued,
-                                                                   const std::vector<DispatchRecord>& records) {
+    return [report = context_.report, log = context_.log, number = number_, is_first = std::make_shared<bool>(true)](
+               DispatchLog::Clock::time_point queued, const std::vector<DispatchRecord>& records) {
       log->add(queued, records);
-      all->insert(all->end(), records.begin(), records.end());
-      report->set_dispatches(number, *all);
+      report->add_dispatches(number, records, std::exchange(*is_first, false));
     };
   }
 

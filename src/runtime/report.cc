@@ -64,10 +64,12 @@ size_t Report::add_subgraph(std::string name, size_t node_count) {
   return subgraphs_.size() - 1;
 }
 
-void Report::set_dispatches(size_t subgraph, std::vector<DispatchRecord> dispatches) {
+void Report::add_dispatches(size_t subgraph, const std::vector<DispatchRecord>& dispatches, bool are_first) {
   if (!enabled()) return;
   const std::scoped_lock lock(mutex_);
-  subgraphs_.at(subgraph).dispatches = std::move(dispatches);
+  std::vector<DispatchRecord>& all = subgraphs_.at(subgraph).dispatches;
+  if (are_first) all.clear();
+  all.insert(all.end(), dispatches.begin(), dispatches.end());
 }
 
 void Report::set_boundary(size_t subgraph, std::vector<BoundaryRecord> inputs, std::vector<BoundaryRecord> outputs) {

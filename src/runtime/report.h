@@ -80,9 +80,10 @@ class Report {
   /// False when there is no path, so that nobody need gather dispatch records.
   [[nodiscard]] bool enabled() const { return !path_.empty(); }
 
-  /// Returns the index that `set_dispatches` takes.
+  /// Returns the index that `add_dispatches` takes.
   size_t add_subgraph(std::string name, size_t node_count);
-  void set_dispatches(size_t subgraph, std::vector<DispatchRecord> dispatches);
+  /// A run's first dispatches replace those of the run before.
+  void add_dispatches(size_t subgraph, const std::vector<DispatchRecord>& dispatches, bool are_first);
   void set_boundary(size_t subgraph, std::vector<BoundaryRecord> inputs, std::vector<BoundaryRecord> outputs);
   void count(Counter counter) { ++counts_[static_cast<size_t>(counter)]; }
   void add_weight_bytes(int64_t delta) { weight_bytes_ += delta; }

@@ -8,7 +8,7 @@ import onnxruntime as ort
 import pytest
 from onnx import numpy_helper, parser
 
-from harness import normal
+from harness import PASSES_CAPTURES, normal
 from onnxruntime_ep_vulkan._cli import main
 from onnxruntime_ep_vulkan._differences import difference
 
@@ -80,24 +80,25 @@ def test_explain_lists_the_copies_around_a_declined_node(capsys):
         assert part in text
 
 
-@pytest.mark.parametrize(
-    ("middle", "once", "each_turn"),
-    [
-        ("whole", "x>device y>host", "go>device on>host"),
-        ("split", "x>device start>host", "go>device on>host a>device b>host c>device d>host"),
-    ],
-)
-def test_explain_tells_what_a_loop_copies(capsys, middle, once, each_turn):
-    onnx.save(parser.parse_model(LOOP % MIDDLES[middle]), "loop.onnx")
+def test_explain_tells_what_a_loop_copies(capsys):
+    onnx.save(parser.parse_model(LOOP % MIDDLES["split"]), "loop.onnx")
     result = run(capsys, "explain loop.onnx --json")
-    assert [(each["node"], each["on_device"]) for each in result["report"]["control"]] == [
-        ("repeat", middle == "whole")
-    ]
-    for repeated, wanted in enumerate((once, each_turn)):
+    assert [(each["node"], each["on_device"]) for each in result["report"]["control"]] == [("repeat", False)]
+    for repeated, wanted in enumerate(("x>device start>host", "go>device on>host a>device b>host c>device d>host")):
         copies = [f"{each['name']}>{each['to']}" for each in result["copies"] if each["each_turn"] == repeated]
         assert sorted(copies) == sorted(wanted.split())
     assert {each["bytes"] for each in result["copies"]} == {1, 5 * 16 * 4}
     assert "read by repeat, each turn" in run(capsys, "explain loop.onnx")
+
+
+def test_explain_a_loop_that_is_all_on_the_gpu(capsys):
+    onnx.save(parser.parse_model(LOOP % MIDDLES["whole"]), "loop.onnx")
+    result = run(capsys, "explain loop.onnx --json")
+    assert [(each["node"], each["on_device"]) for each in result["report"]["control"]] == (
+        [] if PASSES_CAPTURES else [("repeat", True)]
+    )
+    copies = sorted(f"{each['name']}>{each['to']}" for each in result["copies"])
+    assert copies == (["x>device", "y>host"] if PASSES_CAPTURES else ["go>device", "on>host", "x>device", "y>host"])
 
 
 def test_explain_a_tensor_that_passes_from_a_loop_to_the_cpu(capsys):
@@ -106,7 +107,8 @@ def test_explain_a_tensor_that_passes_from_a_loop_to_the_cpu(capsys):
     model.graph.node.append(parser.parse_node('[after] y = ai.onnx.ml.Normalizer<norm = "L2">(last)'))
     onnx.save(model, "loop.onnx")
     rows = [line.replace("|", "").split() for line in run(capsys, "explain loop.onnx").splitlines()]
-    assert ["last", "host", "?", "?", "read", "by", "after"] in rows
+    (row,) = (row for row in rows if row[:2] == ["last", "host"])
+    assert row[2:] == [*(["float32", "[5,", "16]", "320"] if PASSES_CAPTURES else ["?", "?"]), "read", "by", "after"]
 
 
 def test_the_warning_about_fallback_points_to_explain(runtime_log):

@@ -1,10 +1,14 @@
 #include "ops/model/model.h"
 
+#include <algorithm>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <unordered_map>
 #include <utility>
 
+#include "ops/model/loop_form.h"
+#include "ops/model/sequences.h"
 #include "ops/operator.h"
 #include "ops/registry.h"
 
@@ -23,13 +27,16 @@ class Loader {
 
  private:
   /// Gives the slots of the graph's outputs, which the next step counts as reading.
-  std::vector<Slot> add_graph(const Subgraph& graph) {
+  std::vector<Slot> add_graph(Subgraph graph) {
+    join_sequences(graph);
     scopes_.emplace_back();
     for (const ValueInfo& input : graph.inputs) define(input.name);
     for (const Initializer& weight : graph.initializers) {
       model_.weights[define(weight.name)] = {store_(weight), weight.type, weight.shape};
     }
-    for (const Node& node : graph.nodes) add_node(node);
+    for (const Node& node : graph.nodes) {
+      if (!node.op_type.empty()) add_node(node);
+    }
     std::vector<Slot> outputs = use(graph.outputs);
     scopes_.pop_back();
     return outputs;
@@ -48,6 +55,8 @@ class Loader {
     }
     if (node.op_type == "If") {
       add_branches(step, attributes);
+    } else if (node.op_type == "Loop" || node.op_type == "Scan") {
+      add_loop(step, node.op_type == "Loop" ? read_loop(attributes) : read_scan(attributes));
     } else {
       append(step);
     }
@@ -66,6 +75,54 @@ class Loader {
     const size_t end_of_else = add_branch("else_branch");
     model_.steps[test].next_if_false = end_of_then + 1;
     model_.steps[end_of_then].next = end_of_else + 1;
+  }
+
+  void add_loop(Step last, const LoopForm& form) {
+    const size_t number = model_.loops.size();
+    model_.loops.emplace_back();
+    Loop loop{
+        .turn = new_slot(), .trips = new_slot(), .carried = new_slots(form.carried), .piles = new_slots(form.piles)};
+    for (const ValueInfo& input : std::span(form.body->inputs).subspan(form.first_carried, form.carried)) {
+      loop.carried_shapes.push_back(input.shape.value_or(std::vector<Dimension>()));
+    }
+    append({.origin = last.origin, .lower = form.start, .inputs = last.inputs, .loop = number});
+    loop.first_own = new_slot();
+    loop.head = append({.origin = last.origin, .outputs = {loop.first_own}, .loop = number});
+
+    Step enter{.origin = last.origin, .lower = form.enter, .inputs = {loop.first_own}};
+    enter.inputs.insert(enter.inputs.end(), loop.carried.begin(), loop.carried.end());
+    enter.inputs.insert(enter.inputs.end(), last.inputs.end() - static_cast<std::ptrdiff_t>(form.scanned),
+                        last.inputs.end());
+    // The body's inputs will get the next slots.
+    enter.outputs.resize(form.body->inputs.size());
+    std::iota(enter.outputs.begin(), enter.outputs.end(), std::ssize(model_.last_use));
+    keep_until(enter.inputs, model_.steps.size());
+    append(std::move(enter));
+    std::vector<Slot> results = add_graph(*form.body);
+    loop.tail = append({.origin = last.origin, .lower = form.leave, .inputs = std::move(results), .loop = number});
+    model_.steps[loop.tail].next = loop.head;
+    loop.end_own = std::ssize(model_.last_use);
+
+    // What one turn reads from outside, the next reads again.
+    for (size_t& use : std::span(model_.last_use).first(static_cast<size_t>(loop.first_own))) {
+      if (use >= loop.head) use = loop.tail;
+    }
+    keep_until({loop.turn, loop.trips}, loop.tail);
+    last.inputs = loop.carried;
+    last.inputs.insert(last.inputs.end(), loop.piles.begin(), loop.piles.end());
+    keep_until(last.inputs, model_.steps.size());
+    append(std::move(last));
+    model_.loops[number] = std::move(loop);
+  }
+
+  void keep_until(const std::vector<Slot>& slots, size_t step) {
+    for (const Slot slot : slots) model_.last_use[static_cast<size_t>(slot)] = step;
+  }
+
+  std::vector<Slot> new_slots(size_t count) {
+    std::vector<Slot> slots(count);
+    std::ranges::generate(slots, [this] { return new_slot(); });
+    return slots;
   }
 
   size_t append(Step step) {

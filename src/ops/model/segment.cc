@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <string>
-#include <unordered_map>
 #include <utility>
 
 #include "ir/expr.h"
 #include "ir/polynomial.h"
 #include "ir/trace.h"
 #include "ops/model/host_values.h"
+#include "ops/model/slots.h"
+#include "ops/model/unroller.h"
 #include "ops/operator.h"
 
 namespace ortvk::ops {
@@ -63,16 +64,18 @@ class SegmentBuilder final : public Call {
  public:
   SegmentBuilder(const Model& model, const Entry& entry, Environment& environment)
       : model_(model),
-        entry_(entry),
-        environment_(environment),
-        host_(segment_.graph, [this](const ir::Node& node, const Size& position) { return leaf(node, position); }) {}
+        slots_(model, entry, environment, segment_),
+        unroller_(model, entry, slots_, segment_),
+        host_(segment_.graph, [this](const ir::Node& node, const Size& at) { return slots_.leaf(node, at); }),
+        step_(entry.step) {}
 
   Segment build() {
     try {
-      for (step_ = entry_.step; step_ < model_.steps.size();) step_ = lower(model_.steps[step_]);
-      for (const Slot slot : model_.outputs) add_output(slot, value_of(slot).id());
+      for (; step_ < model_.steps.size(); ++lowered_) step_ = lower(model_.steps[step_]);
+      for (const Slot slot : model_.outputs) slots_.add_output(slot, slots_.value_of(slot));
     } catch (const Interruption& interruption) {
-      hand_over(interruption);
+      for (const auto& [slot, value] : interruption.read_back) slots_.define(slot, {graph(), value});
+      unroller_.hand_over(slots_.hand_over(step_, [this](Slot slot) { return is_live(slot); }));
     }
     return std::move(segment_);
   }
@@ -82,10 +85,10 @@ class SegmentBuilder final : public Call {
 
   std::optional<Value> optional_input(size_t i) override {
     const std::vector<Slot>& inputs = model_.steps[step_].inputs;
-    return i < inputs.size() && inputs[i] != kAbsent ? std::optional(value_of(inputs[i])) : std::nullopt;
+    return i < inputs.size() && inputs[i] != kAbsent ? std::optional(slots_.value_of(inputs[i])) : std::nullopt;
   }
 
-  Value run_number() override { return value_of(kRunNumber); }
+  Value run_number() override { return unroller_.mixed_with_turns(slots_.value_of(kRunNumber)); }
 
   std::vector<Expr> host_elements(const Value& x) override {
     const int64_t count = x.count().fix();
@@ -93,7 +96,7 @@ class SegmentBuilder final : public Call {
     std::vector<Expr> elements;
     for (int64_t position = 0; position < count; ++position) {
       const std::optional<Expr> element = host_.element(x.id(), position);
-      if (!element && step_ == entry_.step) fail("internal error: the host needs a value that was not read back");
+      if (!element && lowered_ == 0) fail("internal error: the host needs a value that was not read back");
       if (!element || is_too_deep(*element)) throw Interruption();
       elements.push_back(*element);
     }
@@ -105,8 +108,8 @@ class SegmentBuilder final : public Call {
     for (Value& value : values) {
       if (read_back_count_ == kSlotsForStep) fail("the node needs too many rounds on the device");
       const Slot slot = first_slot_of_step() + read_back_count_++;
-      if (entry_.shapes.contains(slot)) {
-        value = value_of(slot);
+      if (slots_.was_left(slot)) {
+        value = slots_.value_of(slot);
       } else {
         interruption.read_back.emplace_back(slot, value.id());
       }
@@ -122,14 +125,14 @@ class SegmentBuilder final : public Call {
 
   template <class SizeOrExpr>
   bool is_too_deep(const SizeOrExpr& x) {
-    return step_ != entry_.step && nesting_.depth(x) > kDeepestSize;
+    return lowered_ != 0 && nesting_.depth(x) > kDeepestSize;
   }
 
   void end_at_deep_sizes(const Step& step) {
     for (const Slot slot : step.inputs) {
-      const auto found = defined_.find(slot);
-      if (found == defined_.end()) continue;
-      for (const Size& extent : graph()[found->second].shape) {
+      const Shape* shape = slots_.defined_shape(slot);
+      if (shape == nullptr) continue;
+      for (const Size& extent : *shape) {
         if (is_too_deep(extent)) throw Interruption();
       }
     }
@@ -141,17 +144,18 @@ class SegmentBuilder final : public Call {
     graph().origins.push_back(step.origin);
     read_back_count_ = 0;
     try {
-      if (step.next_if_false) return holds(input(0)) ? step.next : *step.next_if_false;
+      if (step.next_if_false) return ir::decide(condition(input(0))) ? step.next : *step.next_if_false;
+      if (step.loop) return steer_loop(step, *step.loop);
       const Outputs outputs = step.lower(*this);
       for (size_t i = 0; i < step.outputs.size(); ++i) {
         if (step.outputs[i] == kAbsent) continue;
-        if (i >= outputs.size() || outputs[i].type() != step.output_types[i]) {
+        if (i >= outputs.size() || (i < step.output_types.size() && outputs[i].type() != step.output_types[i])) {
           fail("output ", i, " is missing, or is not of the type that the model declares");
         }
         for (const Size& extent : outputs[i].shape()) {
           if (extent < 0) fail("the result would have the shape ", outputs[i].shape());
         }
-        defined_[step.outputs[i]] = outputs[i].id();
+        slots_.define(step.outputs[i], outputs[i]);
       }
     } catch (const Error& error) {
       std::string shapes;
@@ -164,74 +168,24 @@ class SegmentBuilder final : public Call {
     return step.next;
   }
 
-  bool holds(const Value& condition) {
-    if (condition.count() != 1) fail("the condition must have exactly one element");
-    return ir::decide(host_elements(condition).front());
-  }
-
-  Value value_of(Slot slot) {
-    if (const auto found = defined_.find(slot); found != defined_.end()) return {graph(), found->second};
-    auto known = sources_.find(slot);
-    if (known == sources_.end()) {
-      const auto weight = model_.weights.find(slot);
-      known =
-          sources_.emplace(slot, weight != model_.weights.end() ? add_weight(weight->second) : add_input(slot)).first;
+  size_t steer_loop(const Step& step, size_t loop) {
+    if (!step.lower) {
+      const std::optional<size_t> next = unroller_.test(loop, lowered_);
+      if (!next) throw Interruption();
+      return *next;
     }
-    return {graph(), known->second};
-  }
-
-  ir::ValueId add_weight(const Model::Weight& weight) {
-    ir::Node node{weight.type, Shape(weight.shape.begin(), weight.shape.end()), ir::Constant{weight.key}};
-    if (ir::product(node.shape).is(1)) {
-      node.result = leaf(node, 0);
-      node.op = ir::Map{};
-      node.origin = static_cast<int>(graph().origins.size()) - 1;
+    const Outputs outputs = step.lower(*this);
+    if (step_ == model_.loops[loop].tail) {
+      unroller_.end_turn(loop, condition(outputs.front()), std::span(outputs).subspan(1));
+    } else {
+      unroller_.start(loop, size(outputs.front()), std::span(outputs).subspan(1));
     }
-    return graph().add(std::move(node));
+    return step.next;
   }
 
-  ir::ValueId add_input(Slot slot) {
-    const std::span<const int64_t> extents = environment_.shape_of(slot);
-    const auto declared = entry_.shapes.find(slot);
-    const bool is_declared = declared != entry_.shapes.end() && declared->second.size() == extents.size();
-    Shape shape;
-    for (size_t axis = 0; axis < extents.size(); ++axis) {
-      if (extents[axis] > ir::kMaxElements)
-        fail("an extent of ", extents[axis], " is beyond the limit of ", ir::kMaxElements);
-      Size extent = add_symbol({SymbolSource::Kind::kExtent, slot, static_cast<int64_t>(axis)}, extents[axis],
-                               {0, ir::kMaxElements});
-      const Dimension dimension = is_declared ? declared->second[axis] : Dimension();
-      if (dimension.size >= 0 || !dimension.name.empty()) {
-        const Size expected =
-            dimension.size >= 0 ? dimension.size : named_.emplace(dimension.name, extent).first->second;
-        if (extent == expected) extent = expected;
-      }
-      shape.push_back(extent);
-    }
-    segment_.inputs.push_back({slot, extents.size()});
-    return graph().add({environment_.type_of(slot), std::move(shape), ir::Input{segment_.inputs.size() - 1}});
-  }
-
-  Size add_symbol(const SymbolSource& source, int64_t value, ir::Interval range) {
-    segment_.symbols.push_back(source);
-    return ir::Trace::current()->add_symbol(value, range);
-  }
-
-  Expr leaf(const ir::Node& node, const Size& position) {
-    if (const auto* weight = std::get_if<ir::Constant>(&node.op)) {
-      return ir::constant(node.type, environment_.weight_element(weight->key, node.type, position.offset()));
-    }
-    const Slot slot = segment_.inputs[std::get<ir::Input>(node.op).index].slot;
-    const int64_t first_position = ir::Trace::current()->values().evaluate(position);
-    // A symbol holds a scalar's 64 bits, which for a float are a double's.
-    const Expr bits = ir::value_of(add_symbol({SymbolSource::Kind::kElement, slot, position},
-                                              environment_.element(slot, first_position).integer, {}));
-    return cast(is_float(node.type) ? bitcast(bits, DType::kI64, DType::kF64) : bits, arithmetic_type(node.type));
-  }
-
-  void add_output(Slot slot, ir::ValueId value) {
-    graph().outputs.push_back({value, graph()[value].shape});
-    segment_.outputs.push_back(slot);
+  Expr condition(const Value& x) {
+    if (x.count() != 1) fail("the condition must have exactly one element");
+    return host_elements(x).front();
   }
 
   [[nodiscard]] bool is_live(Slot slot) const {
@@ -239,39 +193,15 @@ class SegmentBuilder final : public Call {
     return own < model_.last_use.size() ? model_.last_use[own] >= step_ : slot >= first_slot_of_step();
   }
 
-  void hand_over(const Interruption& interruption) {
-    Entry next{step_, entry_.shapes};
-    std::erase_if(next.shapes, [&](const auto& entry) { return !is_live(entry.first); });
-    defined_.insert(interruption.read_back.begin(), interruption.read_back.end());
-    for (const auto& [slot, value] : defined_) {
-      if (!is_live(slot)) continue;
-      add_output(slot, value);
-      std::vector<Dimension>& dimensions = next.shapes[slot] = {};
-      for (const Size& extent : graph()[value].shape) {
-        dimensions.push_back(extent.is_constant() ? Dimension{extent.offset(), ""} : Dimension{-1, name_of(extent)});
-      }
-    }
-    segment_.next = std::move(next);
-  }
-
-  [[nodiscard]] std::string name_of(const Size& extent) const {
-    for (const auto& [name, size] : named_) {
-      if (same(size, extent)) return name;
-    }
-    return cat(entry_.step, ":", extent.hash().low);
-  }
-
   const Model& model_;
-  const Entry& entry_;
-  Environment& environment_;
   Segment segment_;
+  Slots slots_;
+  Unroller unroller_;
   HostValues host_;
   Nesting nesting_;
-  size_t step_ = 0;
+  size_t step_;
+  size_t lowered_ = 0;  ///< The steps before it in this segment.
   Slot read_back_count_ = 0;
-  std::map<Slot, ir::ValueId> defined_;
-  std::unordered_map<Slot, ir::ValueId> sources_;  ///< Inputs and weights, which join the graph as they are first read.
-  std::map<std::string, Size> named_;
 };
 
 }  // namespace

@@ -1,13 +1,15 @@
 // Lowers a model to primitives, as far as can be done without waiting for the device.
 //
 // Most models are one segment. Where a shape depends on what the device computes, the segment ends, and the next one
-// takes the values that are still needed as its inputs, whose elements the host can read.
+// takes the values that are still needed as its inputs, whose elements the host can read. A segment also ends between
+// two turns of a loop that is not unrolled further.
 #pragma once
 
 #include <compare>
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -66,6 +68,10 @@ struct Segment {
   /// Where the next segment starts, and the slot of each of the graph's outputs. Without one, they are the model's.
   std::optional<Entry> next;
   std::vector<Slot> outputs;
+  // What else the next segment gets.
+  std::set<Slot> piled;               ///< The outputs that are further rows for their slots, and do not replace them.
+  std::map<Slot, Slot> renamed;       ///< By its new slot, a tensor that this segment was given.
+  std::map<Slot, ir::Size> counters;  ///< int64 scalars in host memory.
 };
 
 /// Needs a live `ir::Trace`, which gets the symbols and the guards.

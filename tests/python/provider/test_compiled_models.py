@@ -157,25 +157,27 @@ def test_both_branches_of_an_if():
     assert_compiled_matches_cpu(graph, graph.op("Relu", chosen))
 
 
-def looping(*, own_weight):
+def looping(*, own_weight, whole=True):
     graph = Graph(*({"x": normal(80), "trips": n} for n in (3, 0)))
     captured, body = graph.op("Neg", "x"), graph.child()
     body.input("turn", np.int64, [])
     go_on, total = body.input("go_on", bool, []), body.input("total", np.float32, [80])
     weight = (body if own_weight else graph).constant(normal(80))
-    step = body.body(go_on, body.op("Add", body.op("Mul", total, weight), captured))
+    scaled = body.op("Mul", total if whole else on_cpu(body, total), weight)
+    step = body.body(go_on, body.op("Add", scaled, captured))
     return graph, graph.op("Abs", graph.op("Loop", "trips", True, "x", body=step))
 
 
 @pytest.mark.skipif(RUNTIME < (1, 32), reason="older runtimes lose the type of a value that only a body reads")
-def test_body_of_a_loop():
-    assert_compiled_matches_cpu(*looping(own_weight=False))
+@pytest.mark.parametrize("own_weight", [False, True])
+def test_body_of_a_loop(own_weight):
+    assert_compiled_matches_cpu(*looping(own_weight=own_weight))
 
 
 @pytest.mark.skipif(RUNTIME < (1, 32), reason="older runtimes do not check")
 def test_body_that_the_runtime_cannot_save_says_what_to_do():
     with pytest.raises(PROVIDER_ERRORS, match="Move them to the main graph"):
-        assert_compiled_matches_cpu(*looping(own_weight=True))
+        assert_compiled_matches_cpu(*looping(own_weight=True, whole=False), fallback=True)
 
 
 def test_compiling_twice_is_refused():

@@ -1,4 +1,4 @@
-"""If, which the provider claims whole, and Scan and sequences, whose bodies it claims."""
+"""If and Scan, which the provider claims whole, and SequenceMap, whose body it claims."""
 
 import numpy as np
 import pytest
@@ -151,7 +151,31 @@ def test_scan_body_reads_outer_values_and_constants(provider):
     new = body.op("Tanh", body.op("Sum", body.op("MatMul", state, weight), row, bias))
     outputs = graph.multi("Scan", 2, "start", "rows", body=body.body(new, body.op("Neg", new)), num_scan_inputs=1)
     session = graph.assert_matches_cpu(*(graph.op("Relu", y) for y in outputs), fallback=True, provider=provider)
-    assert declined_ops(session) == ["Scan"]
+    assert declined_ops(session) == ([] if PASSES_CAPTURES else ["Scan"])
+
+
+@pytest.mark.parametrize("lengths", [(5,), (5, 1, 6)])
+@pytest.mark.parametrize(("axes", "directions"), [([0, 1], [1, 0]), ([-2, -1], [0, 1])])
+def test_scan_along_any_axis_in_either_direction(lengths, axes, directions):
+    graph = Graph(*({"rows": normal((n, 3)), "columns": normal((3, n)), "start": normal(3)} for n in lengths))
+    body = graph.child()
+    state, row, column = (body.input(name, np.float32, [3]) for name in ("state", "row", "column"))
+    new = body.op("Add", body.op("Mul", state, row), column)
+    forms = {f"scan_{side}_axes": axes for side in ("input", "output")}
+    forms |= {"scan_input_directions": directions, "scan_output_directions": directions[::-1]}
+    step = body.body(new, body.op("Neg", new), body.op("Less", state, row))
+    outputs = graph.multi("Scan", 3, "start", "rows", "columns", body=step, num_scan_inputs=2, **forms)
+    graph.assert_matches_cpu(*outputs, fallback=not PASSES_CAPTURES)
+
+
+@pytest.mark.skipif(not PASSES_CAPTURES, reason="an older runtime runs the Scan itself")
+def test_scan_of_unequal_lengths_raises():
+    graph = Graph(*({"a": normal((n, 3)), "b": normal((4 * n, 3))} for n in (1, 2)))
+    body = graph.child()
+    step = body.body(body.op("Add", *(body.input(name, np.float32, [3]) for name in ("left", "right"))))
+    session = Session(graph.model(graph.op("Scan", "a", "b", body=step, num_scan_inputs=2)))
+    with pytest.raises(PROVIDER_ERRORS, match="scanned inputs have the lengths"):
+        session.run(None, graph.feeds[0])
 
 
 def test_sequence_map_body():

@@ -1,4 +1,4 @@
-"""Loop, which the runtime drives while its tensors stay on the device."""
+"""Loop, which is unrolled. Before ONNX Runtime 1.30 the runtime drives it, while its tensors stay on the device."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,7 @@ from provider_models import declined_ops, on_cpu, partition_sizes
 
 from harness import (
     HOST_PROVIDER,
+    PASSES_CAPTURES,
     PROVIDER_ERRORS,
     Graph,
     Session,
@@ -20,6 +21,8 @@ from harness import (
     on_device,
     reference,
 )
+
+unrolled = pytest.mark.skipif(not PASSES_CAPTURES, reason="an older runtime drives the loop itself")
 
 
 def loop_body(graph, shape, prefix=""):
@@ -51,10 +54,9 @@ def test_body_reads_outer_values_and_constants(condition):
     captured, weight = graph.op("Neg", "x"), graph.constant(normal(80))
     body, _, go_on, total = loop_body(graph, [80])
     step = body.body(go_on, body.op("Add", body.op("Mul", total, weight), captured))
-    # Only the capture leads from the first partition to the Loop.
     looped = graph.op("Loop", "trips", condition, "x", body=step)
     session = graph.assert_matches_cpu(graph.op("Add", looped, captured))
-    assert partition_sizes(session) == [1, 1, 2]
+    assert partition_sizes(session) == ([3] if PASSES_CAPTURES else [1, 1, 2])
     assert declined_ops(session) == []
 
 
@@ -118,7 +120,7 @@ def test_an_if_a_growing_value_a_computed_condition_and_a_scan_output(provider):
     )
     go_on = body.op("Less", body.op("ReduceSum", new, keepdims=0), 100.0)
     step = body.body(go_on, body.op("Concat", total, new, axis=0), body.op("Neg", new))
-    on_host = provider == HOST_PROVIDER
+    on_host = provider == HOST_PROVIDER and not PASSES_CAPTURES
     outputs = graph.multi("Loop", 2, 20, True, "x", body=step)
     session = graph.assert_matches_cpu(*outputs, fallback=on_host, provider=provider)
     assert declined_ops(session) == (["Loop"] if on_host else [])
@@ -156,7 +158,7 @@ def test_body_with_a_declined_node_stays_on_the_cpu():
     assert declined_ops(session) == ["Loop", "Scaler"]
 
 
-def test_carried_sequence_stays_on_the_cpu():
+def test_carried_sequence_that_no_turn_appends_to_stays_on_the_cpu():
     graph = counted(3, 0)
     body, _, go_on, total = loop_body(graph, [80])
     step = body.body(go_on, body.op("Add", total, "x"))
@@ -188,6 +190,86 @@ def test_repeated_run_costs_one_submission_a_turn_and_no_recording():
     assert (cost["submissions"], cost["compiles"], cost["plans"], cost["recordings"]) == (20, 0, 0, 0)
 
 
+def recurrent(graph, trips):
+    weight = graph.constant(normal((80, 80), scale=0.1))
+    body, turn, go_on, total = loop_body(graph, [80])
+    new = body.op("Tanh", body.op("Sum", body.op("MatMul", total, weight), body.op("Gather", "rows", turn)))
+    return graph.multi(
+        "Loop", 2, trips, True, "x", body=body.body(body.op("Identity", go_on), new, body.op("Neg", new))
+    )
+
+
+@unrolled
+def test_fixed_number_of_turns_is_one_recording():
+    graph = Graph({"x": normal(80), "rows": normal((200, 80))})
+    session = graph.assert_matches_cpu(*recurrent(graph, 200))
+    assert session.counts()["compiles"] == 1
+    assert cost_of_run(session, graph.feeds[0])["submissions"] == 1
+
+
+@unrolled
+def test_a_few_programs_serve_every_number_of_turns():
+    graph = Graph(*({"x": normal(80), "rows": normal((n, 80))} for n in (1, 2, 3, 7, 15, 14, 12, 8, 4, 0)))
+    outputs = recurrent(graph, graph.op("Gather", graph.op("Shape", "rows"), 0))
+    session = graph.assert_matches_cpu(*outputs)
+    for n in (5, 6, 9, 10, 11, 13):
+        feed = {"x": normal(80), "rows": normal((n, 80))}
+        assert cost_of_run(session, feed)["compiles"] == 0
+        assert cost_of_run(session, feed)["submissions"] <= n.bit_count()
+        for pair in zip(session.run(None, feed), reference(graph.model(*outputs), [feed])[0], strict=True):
+            assert_close(*pair)
+
+
+@pytest.mark.parametrize("trips", [700, "trips"])
+def test_more_turns_than_one_segment_takes(trips):
+    graph = Graph({"x": np.int64([1, 2]), "trips": 700})
+    body = graph.child()
+    turn, go_on = body.input("turn", np.int64, []), body.input("go_on", bool, [])
+    total, last = body.input("total", np.int64, [2]), body.input("last", np.int64, [])
+    step = body.body(go_on, body.op("Add", total, last), body.op("Identity", turn), body.op("Neg", total))
+    graph.assert_matches_cpu(*graph.multi("Loop", 3, trips, True, "x", -1, body=step))
+
+
+@pytest.mark.parametrize("trips", [0, 1, 5, "trips"])
+@pytest.mark.parametrize("stop", [False, "third", "never"])
+def test_ways_to_stop(trips, stop):
+    graph = Graph(*({"x": normal(80), "trips": n, "start": go} for n, go in ((6, True), (2, True), (6, False))))
+    body, turn, _, total = loop_body(graph, [80])
+    go_on = body.op("Less", turn, 2) if stop == "third" else body.op("Identity", stop == "never")
+    step = body.body(go_on, body.op("Add", total, "x"), body.op("Neg", total))
+    graph.assert_matches_cpu(*graph.multi("Loop", 2, trips, "start" if trips == 1 else True, "x", body=step))
+
+
+@pytest.mark.parametrize("trips", [3, "trips"])
+@pytest.mark.parametrize("inner_trips", [2, "trips"])
+def test_scan_outputs_of_a_loop_inside_a_loop(trips, inner_trips):
+    graph = counted(3, 5, 1, shape=(4,))
+    outer, turn, go_on, total = loop_body(graph, [4])
+    inner, inner_turn, again, part = loop_body(outer, [4], "inner_")
+    place = inner.op("Cast", inner.op("Add", inner.op("Mul", turn, 10), inner_turn), to=TensorProto.FLOAT)
+    step = inner.body(again, inner.op("Add", part, place), inner.op("Mul", part, "x"))
+    results = outer.multi("Loop", 2, inner_trips, True, total, body=step)
+    graph.assert_matches_cpu(*graph.multi("Loop", 2, trips, True, "x", body=outer.body(go_on, *results)))
+
+
+def test_body_whose_shapes_the_device_computes():
+    graph = counted(5, 1, 0, shape=(12,))
+    body, _, go_on, total = loop_body(graph, [12])
+    count = body.op("Cast", body.op("Size", body.op("NonZero", body.op("Less", total, 0.0))), to=TensorProto.FLOAT)
+    step = body.body(go_on, body.op("Sub", body.op("Div", count, 4.0), total), count)
+    graph.assert_matches_cpu(*graph.multi("Loop", 2, "trips", True, "x", body=step))
+
+
+@pytest.mark.parametrize("trips", [6, "trips"])
+def test_each_turn_draws_its_own_random_numbers(trips):
+    graph = counted(6)
+    body, _, go_on, total = loop_body(graph, [80])
+    step = body.body(go_on, body.op("Neg", total), body.op("RandomUniformLike", total))
+    session = Session(graph.model(graph.multi("Loop", 2, trips, True, "x", body=step)[1]))
+    drawn = np.concatenate([session.run(None, graph.feeds[0])[0] for _ in range(2)])
+    assert len(np.unique(drawn, axis=0)) == 12
+
+
 def test_many_small_turns_leave_the_scratch_memory_of_the_rest():
     graph = Graph({"x": normal(80), "large": normal((1500, 1500))})
     body, _, go_on, total = loop_body(graph, [80])
@@ -212,14 +294,15 @@ def test_large_growing_value_reuses_its_blocks():
     assert many <= few + 1
 
 
-def test_body_that_walks_a_table_of_sizes_compiles_once():
+def test_body_that_walks_a_table_of_sizes_does_not_compile_for_each_row():
     tables = [[2, 9], [1, 4], [3, 30], [5, 8]], [[4, 7], [2, 50]]
     graph = Graph(*({"x": normal(80), "table": table, "trips": len(table)} for table in tables))
     body, turn, go_on, total = loop_body(graph, [None])
     start, end = body.multi("Split", 2, body.op("Gather", "table", turn), num_outputs=2)
     step = body.body(go_on, body.op("Concat", total, body.op("Slice", "x", start, end), axis=0))
     session = graph.assert_matches_cpu(graph.op("Loop", "trips", True, "x", body=step))
-    assert session.counts()["compiles"] == 1
+    # Unrolled, it has a program for what comes before, the first turn, the other turns, and what comes after.
+    assert session.counts()["compiles"] == (4 if PASSES_CAPTURES else 1)
     with pytest.raises(PROVIDER_ERRORS, match="out of range"):
         session.run(None, graph.feeds[1] | {"trips": np.array(3)})
 
@@ -252,7 +335,7 @@ def test_terminate_stops_an_endless_loop():
     with pytest.raises(PROVIDER_ERRORS, match="terminate"):
         session.run(None, graph.feeds[1], options)
     assert_close(session.run(None, graph.feeds[0])[0], graph.feeds[0]["x"])
-    assert session.counts()["recordings"] == 1, "turns piled up in the queue"
+    assert session.counts()["recordings"] <= session.counts()["plans"], "turns piled up in the queue"
 
 
 def test_threads():
