@@ -99,8 +99,8 @@ def _recurrence(g: Layers) -> Array:
 
 
 def _delta_rule(g: Layers) -> Array:
-    queries, keys, values = (g.values(1, 9, 40, scale=0.15) for _ in range(3))
-    rates = np.full((1, 9, 1), 0.5, g.dtype)
+    queries, keys, values = (g.values(1, 41, 40, scale=0.15) for _ in range(3))
+    rates = np.full((1, 41, 1), 0.5, g.dtype)
     inputs = *map(g.feed, (queries, keys, values)), "", "", g.feed(rates)
     g("LinearAttention", *inputs, count=2, domain=CONTRIB, q_num_heads=1, kv_num_heads=1, update_rule="delta")
     state = np.zeros((40, 40))
@@ -153,7 +153,7 @@ def cases() -> Iterator[Case]:
     yield case("top k", np.float32, "sort", _sort)
     yield case("scatter", np.float32, "scatter", _scatter)
     yield case("recurrence", np.float32, "recurrence", _recurrence)
-    yield case("delta rule", np.float32, "delta", _delta_rule)
+    yield from (case("delta rule", dtype, "delta", _delta_rule) for dtype in (np.float32, np.float16))
     yield case("box suppression", np.float32, "suppress", _suppression)
 
 

@@ -158,6 +158,7 @@ struct DeltaRule {
   Expr decay;
   Expr rate;     ///< May be undefined.
   Expr initial;  ///< The state's element before the first step.
+  bool half = false;  ///< Whether what is multiplied, the state too, may be rounded to float16 for that product.
 };
 
 /// Local 0 is `term` reduced along `axis`, up to the element's own place.

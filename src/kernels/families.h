@@ -8,6 +8,7 @@
 namespace ortvk::kernels {
 
 std::unique_ptr<Kernel> make_append(const Target& target);
+std::unique_ptr<Kernel> make_chunked_delta_rule(const Target& target);
 std::unique_ptr<Kernel> make_decoding_attention(const Target& target);
 std::unique_ptr<Kernel> make_delta_rule(const Target& target);
 std::unique_ptr<Kernel> make_direct_attention(const Target& target);

@@ -46,6 +46,7 @@ struct Layer {
   Element rate;
   /// At [batch, head, feature, value feature]. Empty for zeros.
   Element initial;
+  bool half = false;
 };
 
 struct Results {
@@ -76,7 +77,8 @@ Results attend(const Layer& layer, const Rule& rule) {
                     .value = layer.value(at(i[1], i[3])),
                     .decay = rule.decays ? exp(layer.log_decay(at(i[1], i[5]))) : cast(1, DType::kF32),
                     .rate = rule.retrieves ? layer.rate(at(i[1], 0)) : Expr(),
-                    .initial = layer.initial ? layer.initial({i[0], i[1], i[5], i[3]}) : cast(0, DType::kF32)};
+                    .initial = layer.initial ? layer.initial({i[0], i[1], i[5], i[3]}) : cast(0, DType::kF32),
+                    .half = layer.half};
   const double scale = rule.scale != 0 ? rule.scale : 1 / std::sqrt(static_cast<double>(layer.features));
   return {
       [=](const Index& j) { return all.at({j[0], j[2] / queries, (j[1] * queries) + (j[2] % queries), j[3]}) * scale; },
@@ -112,6 +114,7 @@ Lowering LinearAttention(Attributes& attributes) {
     const Value query = call.input(kQuery);
     expect_rank(query, 3, 3, "the query");
     Layer layer{call.graph(), query.extent(0), query.extent(1), heads, query_heads};
+    layer.half = query.type() == DType::kF16;
     layer.features = query.extent(2).fix() / query_heads;
     layer.value_features = call.input(kValue).extent(-1).fix() / heads;
     layer.key_heads = call.input(kKey).extent(-1).fix() / std::max<int64_t>(layer.features, 1);
@@ -178,6 +181,7 @@ class GatedDeltaNet {
     if (initial) expect_rank(*initial, 4, 4, "initial_state");
     const Size batch = tokens.size() == 2 ? tokens[0] : initial->extent(0);
     Layer layer{call.graph(), batch, tokens.size() == 2 ? tokens[1] : tokens[0] / max(batch, 1)};
+    layer.half = query.type() == DType::kF16;
     if (batch * layer.steps != ir::product(tokens)) fail("the tokens do not divide among the batch");
     const auto by_step = [&](const Value& x, const Shape& rest, const char* what) {
       if (x.count() != ir::product(tokens) * ir::product(rest)) expect_shape(x, ir::joined(tokens, rest), what);

@@ -23,6 +23,8 @@ class Case {
   Case(const Context& context, const std::string& family) : context_(context) {
     if (family.starts_with("attention")) {
       add_attentions();
+    } else if (family.starts_with("delta")) {
+      add_delta_rules();
     } else {
       add_products(family);
     }
@@ -93,6 +95,24 @@ class Case {
       add_output({kRows, kFeatures}, attention, DType::kF32);
     }
     tolerance = 1e-2F;  // Its weights are rounded to float16.
+  }
+
+  void add_delta_rules() {
+    const ir::Shape shape{1, 1, kRows + kFeatures, kFeatures};
+    const ir::Index at = ir::axes_over(ir::joined(shape, ir::Shape{kRows, kFeatures, 1}));
+    ir::DeltaRule rule{.steps = kRows,
+                       .features = kFeatures,
+                       .query = operand(DType::kF16, {kRows, kFeatures}, {at[4], at[5]}),
+                       .key = operand(DType::kF16, {kRows, kFeatures}, {at[4], at[5]}) * 0.25,
+                       .value = operand(DType::kF16, {kRows, kFeatures}, {at[4], at[3]}),
+                       .decay = cast(0.95, DType::kF32),
+                       .rate = cast(0.5, DType::kF32),
+                       .initial = operand(DType::kF16, {kFeatures, kFeatures}, {at[5], at[3]})};
+    for (const bool half : {true, false}) {
+      rule.half = half;
+      add_output(shape, rule, DType::kF32);
+    }
+    tolerance = 1e-2F;  // Its state is rounded to float16 for each product.
   }
 
   const Context& context_;

@@ -7,12 +7,14 @@ import onnxruntime_ep_vulkan as vulkan
 from harness import (
     CONTRIB,
     HOST_PROVIDER,
+    PORTABLE,
     PROVIDER_ERRORS,
     Const,
     Graph,
     Session,
     assert_close,
     assert_matches_cpu,
+    device,
     normal,
     reference,
     uniform,
@@ -62,6 +64,40 @@ def test_sizes_of_a_head_with_a_decay_for_each_feature(features, values, debug):
 def test_long_prompts_carry_the_state_from_pass_to_pass():
     graph = Graph(*(feed(steps, batch=1, values=5) for steps in (600, 256, 257)))
     assert graph.assert_matches_cpu(*attend(graph), atol=1e-4).counts()["compiles"] == 1
+
+
+def assert_chunks_match_steps(graph, outputs):
+    """The error of float16 operands is judged over whole tensors, as that of any product is."""
+    model = graph.model(*outputs)
+    if not device().matrices:
+        pytest.skip("the device has no matrices")
+    chunked, stepwise = Session(model), Session(model, PORTABLE)
+    for given in graph.feeds:
+        for got, want in zip(chunked.run(None, given), stepwise.run(None, given), strict=True):
+            assert got.shape == want.shape
+            assert np.linalg.norm(np.float64(got) - want) <= 2e-3 * np.linalg.norm(np.float64(want))
+        assert any(kernel.startswith("delta.staged") for kernel in chunked.kernels())
+
+
+@pytest.mark.parametrize("rule", ["linear", "gated", "delta", "gated_delta"])
+def test_float16_prompts_run_in_chunks(rule):
+    graph = Graph(*(feed(steps, dtype=np.float16) for steps in (32, 33, 159)))
+    assert_chunks_match_steps(graph, attend(graph, rule=rule))
+
+
+@pytest.mark.parametrize(
+    ("heads", "features", "values"), [((6, 2, 2), 16, 8), ((2, 2, 4), 13, 70), ((1, 1, 1), 128, 32), ((2, 1, 2), 1, 1)]
+)
+def test_chunks_of_any_head(heads, features, values):
+    graph = Graph(feed(70, heads=heads, features=features, values=values, dtype=np.float16))
+    assert_chunks_match_steps(graph, attend(graph, heads))
+
+
+def test_chunks_with_decays_that_forget_everything():
+    given = feed(96, dtype=np.float16)
+    given["decay"][:, 5], given["decay"][:, 40:64] = -np.inf, -3000
+    graph = Graph(given)
+    assert_chunks_match_steps(graph, attend(graph))
 
 
 def test_no_steps_leave_the_state():
