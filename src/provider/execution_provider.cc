@@ -139,6 +139,7 @@ ExecutionProvider::ExecutionProvider(std::string name, int device_id, const OrtS
     context_.memory = std::make_shared<runtime::SessionMemory>(context_.device, context_.options.memory_limit);
     context_.report = std::make_shared<runtime::Report>(context_.options.report_path, context_.device, device_id);
     context_.report->write();
+    if (context_.options.keep_awake_ms > 0) heartbeat_.emplace(context_.device, context_.cache());
   } catch (const std::exception& error) {
     load_error_ = error.what();
   }
@@ -294,6 +295,7 @@ void ExecutionProvider::start_run(const OrtRunOptions* options) {
 
 void ExecutionProvider::end_run(const OrtRunOptions* options) {
   runtime::RunScope::end();
+  if (heartbeat_) heartbeat_->beat_for(std::chrono::milliseconds(context_.options.keep_awake_ms));
   if (!context_.options.keep_scratch) context_.device->trim();
   if (asks_to_shrink(options)) context_.memory->shrink();
   context_.report->count(runtime::Counter::kRuns);

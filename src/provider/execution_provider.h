@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/queue/heartbeat.h"
 #include "provider/control_kernels.h"
 #include "provider/fused_branches.h"
 #include "provider/newer_api.h"
@@ -40,7 +41,8 @@ class ExecutionProvider : public ProfiledEp, public RuntimeBound {
   std::vector<ops::ValueInfo> captured_weights_;  ///< For the next context node to keep in the model.
   bool saves_context_ = false;                    ///< Whether the runtime is writing an EPContext model.
   runtime::Context context_;
-  std::shared_ptr<void> fault_;  ///< Keeps an injected fault armed.
+  std::shared_ptr<void> fault_;              ///< Keeps an injected fault armed.
+  std::optional<gpu::Heartbeat> heartbeat_;  ///< With `keep_awake`.
 
   /// Raised from Compile: Python answers an earlier error by moving to the CPU, or never hears of it.
   std::optional<std::string> load_error_;

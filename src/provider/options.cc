@@ -292,6 +292,7 @@ constexpr auto kOptions = std::to_array<Option>({
      [](Value value, Parsed& parsed) {
        parsed.options.half_sums = value.one_of<bool>({{"fp32", false}, {"fp16", true}});
      }},
+    {"keep_awake", [](Value value, Parsed& parsed) { parsed.options.keep_awake_ms = value.at_least(0); }},
     {"cache_dir", [](Value value, Parsed& parsed) { parsed.options.cache_dir = value.path(); }},
     {"memory_limit", [](Value value, Parsed& parsed) { parsed.options.memory_limit = value.at_least<int64_t>(1); }},
     {"mirror_caches", [](Value value, Parsed& parsed) { parsed.options.keep_mirrors = value.flag(); }},

@@ -38,6 +38,7 @@ struct Options {
   bool keep_mirrors = false;                 ///< `mirror_caches`: a host tensor that is an alias changes only in runs.
   std::vector<std::string> mirrored_inputs;  ///< `mirror_inputs`: the starts of their names.
   bool spin = false;                         ///< Poll for the whole of every wait, not only for short ones.
+  int keep_awake_ms = 0;                     ///< After each run.
   std::filesystem::path cache_dir;           ///< Empty turns the cache off.
   std::optional<int64_t> memory_limit;       ///< Bytes of device memory.
   std::filesystem::path report_path;         ///< Empty for no report and no profiling.

@@ -139,6 +139,17 @@ Ticket Queue::replay(const std::shared_ptr<Recording>& recording, const std::vec
   return state.parts.empty() ? latest() : ticket;
 }
 
+void Queue::replay_while_idle(const std::shared_ptr<Recording>& recording, const std::shared_ptr<Buffer>& flag) {
+  const Ticket last = latest();
+  if (!finished(last)) return;
+  const Timeline::Pending pending(*timeline_);
+  if (!pending->empty() || pending->ticket() != last + 1) return;
+  pending->keep(recording);
+  pending->touch(flag);
+  pending->run(recording->state().parts.front().commands.get(), 0);
+  pending.submit_yielding(flag);
+}
+
 void Queue::wait_for(std::shared_ptr<Semaphore> semaphore, uint64_t value) {
   const Timeline::Pending pending(*timeline_);
   // What is there already may be what the other side waits for.

@@ -52,6 +52,10 @@ class Queue {
   Ticket replay(const std::shared_ptr<Recording>& recording, const std::vector<std::shared_ptr<Buffer>>& touched,
                 const std::shared_ptr<void>& keep_alive = {}, void (*between)() = nullptr);
 
+  /// Submits a short recording unless the device has other work. The flag, a word that the host can write, is 0 until
+  /// the queue is next used.
+  void replay_while_idle(const std::shared_ptr<Recording>& recording, const std::shared_ptr<Buffer>& flag);
+
   /// Holds all later work back until the semaphore has the value.
   void wait_for(std::shared_ptr<Semaphore> semaphore, uint64_t value);
   /// Gives it the value once all earlier work is done, and submits that.

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <chrono>
+#include <cstring>
 #include <utility>
 
 #include "gpu/os.h"
@@ -22,6 +23,11 @@ void refuse_if_lost(const Context& context) {
   if (context.lost()) check(VK_ERROR_DEVICE_LOST, "run work");
 }
 
+void write_flag(const Buffer& flag, uint32_t value) {
+  std::memcpy(flag.mapped(), &value, sizeof value);
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // The memory may be write-combined.
+}
+
 /// After this many transfers a barrier is cheaper than comparing each with all the others.
 constexpr size_t kMaxUnordered = 128;
 
@@ -30,6 +36,17 @@ constexpr size_t kMaxUnordered = 128;
 Timeline::Pending::Pending(Timeline& timeline) : timeline_(timeline), lock_(timeline.mutex_) {
   refuse_if_forked();
   refuse_if_lost(*timeline.context_);
+  timeline.end_yielding_work();
+}
+
+void Timeline::Pending::submit_yielding(std::shared_ptr<Buffer> flag) const {
+  write_flag(*flag, 0);
+  submit();
+  timeline_.yield_flag_ = std::move(flag);
+}
+
+void Timeline::end_yielding_work() {
+  if (const auto flag = std::exchange(yield_flag_, nullptr)) write_flag(*flag, 1);
 }
 
 Ticket Timeline::Pending::count_staged(int64_t bytes) const {

@@ -86,6 +86,9 @@ class Timeline {
     /// Starts a new batch. If this fails, the old one stays pending.
     void submit() const { timeline_.submit(); }
 
+    /// The same, for work that polls the flag and should end once there is other work, or somebody waits.
+    void submit_yielding(std::shared_ptr<Buffer> flag) const;
+
     /// Counts staging memory that the batch holds, and submits it once that is much.
     /// Returns a ticket to wait for before staging more, which bounds the memory in flight.
     [[nodiscard]] Ticket count_staged(int64_t bytes) const;
@@ -109,6 +112,7 @@ class Timeline {
 
  private:
   void submit();
+  void end_yielding_work();
   Ticket poll();
   void await(Ticket ticket, bool spin);
   void release_finished();
@@ -125,7 +129,8 @@ class Timeline {
   std::mutex mutex_;          ///< Protects what follows, and the Vulkan queue.
   std::list<Batch> pending_;  ///< Always one. Lists let a batch move on without any chance of failure.
   std::list<Batch> in_flight_;
-  int64_t staged_bytes_ = 0;  ///< In the pending batch.
+  int64_t staged_bytes_ = 0;            ///< In the pending batch.
+  std::shared_ptr<Buffer> yield_flag_;  ///< Of the latest submission, if it has one.
 };
 
 }  // namespace ortvk::gpu
