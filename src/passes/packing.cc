@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "ir/polynomial.h"
@@ -44,18 +45,66 @@ std::optional<WeightAxes> find_weight(const ir::Graph& graph, const Node& node, 
                                                                                           : std::nullopt;
 }
 
+/// A large window over three channels, as an image has, gathers them one by one. It gets a copy with four side by side,
+/// of which the last is zero.
+void pad_channels(ir::Graph& graph, Node& node, Expr& operand) {
+  constexpr int64_t kChannels = 3;
+  constexpr int64_t kFewestTerms = 64;
+  Shape& extents = std::get<ir::Product>(node.op).extents;
+  const Size terms = ir::product(extents);
+  if (!extents.back().is(kChannels) || !terms.is_constant() || terms.offset() < kFewestTerms) return;
+  const auto bytes = byte_operand(operand, node.shape.size());
+  const Expr load = bytes ? bytes->code : operand;
+  const size_t own_axis = node.shape.size() + extents.size() - 1;
+  if (load.op() != ir::Op::kLoad || !is_move(load) || load.operand(0).dependence().on_axis(own_axis) ||
+      (bytes && (bytes->zero.dependence().axes != 0 || bytes->present.dependence().on_axis(own_axis)))) {
+    return;
+  }
+  const auto has_channel = [&](const Size& coordinate) { return coordinate.dependence().on_axis(own_axis); };
+  const auto place = std::ranges::find_if(load->sizes, has_channel) - load->sizes.begin();
+  const Node& source = graph[load->id];
+  if (std::ranges::count_if(load->sizes, has_channel) != 1 || bits(source.type) < 8 ||
+      !same(load->sizes[static_cast<size_t>(place)], Size::axis(own_axis, kChannels)) ||
+      !source.shape[static_cast<size_t>(place)].is(kChannels)) {
+    return;
+  }
+  const auto with_last = [&](Index index, const Size& last) {
+    index.erase(index.begin() + place);
+    index.push_back(last);
+    return index;
+  };
+  const Shape shape = with_last(source.shape, kChannels + 1);
+  Index index = ir::axes_over(shape);
+  const Expr exists = below(index.back(), kChannels);
+  std::rotate(index.begin() + place, index.end() - 1, index.end());
+  const Expr element =
+      ir::branch(exists, graph.load(load->id, index), cast(bytes ? bytes->zero : Expr(0), load.type()));
+  const bool narrows = std::get<ir::Product>(node.op).half && source.type == ir::DType::kF32;
+  const ValueId copy =
+      graph.add({narrows ? ir::DType::kF16 : source.type, shape, ir::Map{}, element, node.origin, {node.origin}});
+  extents.back() = kChannels + 1;
+  const Expr padded = graph.load(copy, with_last(load->sizes, Size::axis(own_axis, kChannels + 1)));
+  operand = ir::replace(operand, load, ir::when(load.operand(0), padded));
+}
+
 /// Packs as [lines, depth], so that a tile or a single row reads along the sum. Where the lanes of a thin product run
 /// along a batch axis, as in a depthwise convolution, it is [depth, lines] instead. For direct products, neighbouring
 /// lines take turns, unless a GEMV may have to stream them.
 class Packer {
  public:
-  Packer(ir::Graph& graph, Node& node, WeightAxes axes, const Settings& settings)
+  /// `other` is the operand that is not the weight.
+  Packer(ir::Graph& graph, Node& node, WeightAxes axes, Expr& other, const Settings& settings)
       : graph_(graph),
         node_(node),
         product_(std::get<ir::Product>(node.op)),
         axes_(std::move(axes)),
-        domain_(node.domain()) {
+        stored_domain_(node.domain()) {
     const ir::ProductAxes roles = axes_of(product_, node.shape);
+    if (!is_thin(roles, node.shape) &&
+        typical_count(node.shape) >= static_cast<double>(settings.tuning.busy_threads())) {
+      pad_channels(graph, node, other);
+    }
+    domain_ = node.domain();
     depth_first_ = is_thin(roles, node.shape) && !roles.batch.empty();
     depth_ = ir::product(product_.extents);
     const int64_t alignment = row_alignment(product_.a.type());
@@ -79,13 +128,14 @@ class Packer {
     for (size_t i = 0; i < axes_.lines.size(); ++i) index[axes_.lines[i]] = line_index[i];
 
     const bool narrows = product_.half && source.type == ir::DType::kF32;
-    const Expr element = ir::when(below(depth, depth_), ir::substitute(load, index));
+    const Expr element =
+        ir::when(below(depth, depth_) & below(index.back(), stored_domain_.back()), ir::substitute(load, index));
     if (!narrows && reads_in_order(graph_, element, shape)) return;
     const ValueId packed = graph_.add(
         {.type = narrows ? ir::DType::kF16 : source.type, .shape = shape, .op = ir::Map{}, .result = element});
 
     const auto load_at = [&](const Index& axes) { return graph_.load(packed, packed_index(axes)); };
-    record_inverse(graph_, load, domain_, load_at, !narrows);
+    record_inverse(graph_, load, stored_domain_, load_at, !narrows);
     weight = load_at(ir::axes_over(domain_));
     if (!same(padded_depth_, depth_)) pad_sum(packed, weight, other);
   }
@@ -127,6 +177,7 @@ class Packer {
   Node& node_;
   ir::Product& product_;
   WeightAxes axes_;
+  Shape stored_domain_;  ///< Before any channels were added.
   Shape domain_;
   Size depth_;
   Size padded_depth_;
@@ -147,7 +198,7 @@ void pack_weights(ir::Graph& graph, const Settings& settings) {
       auto axes = find_weight(graph, node, stored);
       if (!axes) return false;
       Expr packed = stored;
-      Packer(graph, node, std::move(*axes), settings).pack(packed, other);
+      Packer(graph, node, std::move(*axes), other, settings).pack(packed, other);
       operand = ir::replace(operand, stored, packed);
       return true;
     };

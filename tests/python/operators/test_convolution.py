@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PORTABLE, PROVIDER_ERRORS, Const, Graph, Session, assert_matches_cpu, normal, uniform
+from harness import (
+    CONTRIB,
+    PORTABLE,
+    PROVIDER_ERRORS,
+    Const,
+    Graph,
+    Session,
+    assert_matches_cpu,
+    integers,
+    normal,
+    uniform,
+)
 
 
 def filters(*shape, dtype=np.float32):
@@ -162,3 +173,21 @@ def test_transposed_convolution_spreads_an_infinity_only_where_it_has_taps(kerne
     x[0, 3, 2, 2] = np.inf
     weights = Const(normal((8, 12, kernel, kernel)))
     assert_matches_cpu("ConvTranspose", x, weights, strides=[2, 2], dilations=[dilation] * 2)
+
+
+@pytest.mark.parametrize("kind", ["float32", "float16", "rounded", "bytes"])
+def test_large_window_over_three_channels_reads_a_copy_with_four(kind):
+    dtype = np.float16 if kind == "float16" else np.float32
+    graph = Graph(*({"x": normal((batch, 3, 97, 90), dtype)} for batch in (2, 3)))
+    geometry = {"strides": [2, 2], "pads": [3, 2, 3, 2]}
+    if kind == "bytes":
+        codes = graph.op("QuantizeLinear", "x", 0.03, np.uint8(120))
+        weights = integers((32, 3, 7, 5), 0, 256, np.uint8)
+        y = graph.op("ConvInteger", codes, weights, np.uint8(120), np.uint8(101), **geometry)
+    else:
+        graph.feeds[1]["x"][0, 2, 40, 40] = np.inf
+        y = graph.op("Conv", "x", normal((32, 3, 7, 5), dtype, scale=0.1), normal(32, dtype), **geometry)
+    rounding = {"options": {"precision": "fp16"}, "rtol": 4e-3, "atol": 4e-3} if kind == "rounded" else {}
+    session = graph.assert_matches_cpu(y, **rounding)
+    (product,) = (each for each in session.dispatches() if each["kernel"].startswith("gemm") and each["flops"])
+    assert product["flops"] >= 2 * 3 * 49 * 45 * 32 * 7 * 5 * 4
