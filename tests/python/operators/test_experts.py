@@ -7,6 +7,7 @@ import pytest
 from harness import (
     CONTRIB,
     PROVIDER_ERRORS,
+    RUNTIME,
     Const,
     Graph,
     Session,
@@ -108,6 +109,8 @@ def quantized_layer(columns, depth, bits, block, has_zeros, dtype):
 )
 def test_quantised_experts_equal_their_float_twins(bits, block, has_zeros, dtype):
     """The CPU provider's own QMoE rounds the activations of 8-bit blocks, and always normalises the routing."""
+    if RUNTIME < (1, 32) and bits == 8:
+        pytest.skip("an older CPU provider weighs the experts in another way")
     graph, twin = (tokens(3, 40, dtype=dtype) for _ in range(2))
     first, last = (
         quantized_layer(*sizes, bits, block, has_zeros, dtype) for sizes in ((2 * INNER, WIDTH), (WIDTH, INNER))
@@ -146,6 +149,8 @@ def test_a_few_tokens_stream_their_own_experts(bits, dtype):
 
 @pytest.mark.parametrize(("normalize", "shares"), [(1, None), (0, "shares"), (1, "shares")])
 def test_routing_of_quantised_experts(normalize, shares):
+    if RUNTIME < (1, 32) and (normalize or shares):
+        pytest.skip("an older CPU provider weighs the experts in another way")
     graph = Graph(*(feed | {"shares": uniform(feed["logits"].shape)} for feed in tokens(3, 40).feeds))
     graph.feeds[0]["logits"][0] = 0
     first, last = (quantized_layer(*sizes, 4, 32, True, np.float32) for sizes in ((2 * INNER, WIDTH), (WIDTH, INNER)))

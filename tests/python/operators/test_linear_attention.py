@@ -9,6 +9,7 @@ from harness import (
     HOST_PROVIDER,
     PORTABLE,
     PROVIDER_ERRORS,
+    RUNTIME,
     Const,
     Graph,
     Session,
@@ -19,6 +20,8 @@ from harness import (
     reference,
     uniform,
 )
+
+needs_1_32 = pytest.mark.skipif(RUNTIME < (1, 32), reason="the runtime lacks this form of the operator")
 
 
 def feed(steps, *, batch=2, heads=(2, 2, 2), features=16, values=8, decays=1, rates=None, dtype=np.float32):
@@ -156,6 +159,7 @@ def test_heads_that_form_no_groups_are_named():
 @pytest.mark.parametrize(
     ("gate", "decays", "is_packed"), [("none", (), False), ("softplus", (), True), ("sigmoid", (16,), False)]
 )
+@needs_1_32
 def test_gated_delta_net(tokens, gate, decays, is_packed):
     operands = [normal((*tokens, *head)) for head in ((2, 16), (2, 16), (4, 8))]
     if is_packed:
@@ -173,6 +177,7 @@ def test_gate(dtype):
 
 
 @pytest.mark.parametrize(("activation", "dtype"), [("silu", np.float16), ("sigmoid", np.float32)])
+@needs_1_32
 def test_gated_norm(activation, dtype):
     x, gate = normal((2, 2, 3, 96), dtype)
     scale = Const(normal(32, dtype))
