@@ -161,6 +161,7 @@ class _Writer:
             N=columns,
             bits=4,
             block_size=BLOCK,
+            accuracy_level=4,
         )
 
     def _add_and_norm(self, x: str) -> None:

@@ -22,6 +22,7 @@ from benchmarks.checks import PRECISIONS, checked_error, cpu_session
 from benchmarks.columns import Result, profile_sections, remarks, result_table, with_speeds
 from benchmarks.decoders import graphs, llama_cpp
 from benchmarks.decoders.graphs import Shapes
+from benchmarks.llama import without_int8_activations
 from onnxruntime_ep_vulkan._measure import dispatches, measure, open_session
 
 _TOLERANCE = PRECISIONS["float16"].tolerance
@@ -96,17 +97,27 @@ def _prepared(session: Any, row: Row, options: dict[str, str]) -> Callable[[], N
 def _error(row: Row, options: dict[str, str]) -> float:
     """Of the model's first layers, which run the same kernels. The CPU provider would take minutes for all."""
     path = row.folder / "check.onnx"
-    session, reference, errors = open_session(path, options, cpu_fallback=False), cpu_session(path), []
+    session, exact = open_session(path, options, cpu_fallback=False), cpu_session(without_int8_activations(path))
+    states = _empty_states(exact, dataclasses.replace(row, sequences=1), 0)
+
+    def on_cpu(reference: Any, case: Row) -> NDArray[Any]:
+        feed = {"input_ids": case.text[-1:], "attention_mask": np.ones_like(case.text[-1:])}
+        logits: NDArray[Any] = reference.run(["logits"], feed | states)[0]
+        return logits
+
     # Where two experts tie, rounding picks one. So a mixture is judged by the median of three texts.
-    for seed in range(3 if row.shapes.experts else 1):
-        own = dataclasses.replace(row, seed=seed)
-        feed = {"input_ids": own.text[-1:], "attention_mask": np.ones_like(own.text[-1:])}
-        expected = reference.run(["logits"], feed | _empty_states(reference, dataclasses.replace(row, sequences=1), 0))[
-            0
-        ]
-        errors.append(checked_error(_prepared(session, own, options)()[-1:], expected, math.inf))
-    if (error := statistics.median(errors)) > _TOLERANCE:
-        raise ValueError(f"the relative L2 error is {error:.2e}, above {_TOLERANCE:.0e}")
+    cases = [dataclasses.replace(row, seed=seed) for seed in range(3 if row.shapes.experts else 1)]
+    expected = [on_cpu(exact, case) for case in cases]
+
+    def error_of(run: Callable[[Row], NDArray[Any]]) -> float:
+        return statistics.median(checked_error(run(x), y, math.inf) for x, y in zip(cases, expected, strict=True))
+
+    error, allowed = error_of(lambda case: _prepared(session, case, options)()[-1:]), _TOLERANCE
+    if error > allowed:
+        # The model lets activations be rounded to bytes, as they are without matrices. The CPU provider shows the cost.
+        allowed += error_of(functools.partial(on_cpu, cpu_session(path)))
+    if error > allowed:
+        raise ValueError(f"the relative L2 error is {error:.2e}, above {allowed:.1e}")
     return error
 
 

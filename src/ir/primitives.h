@@ -156,8 +156,8 @@ struct DeltaRule {
   Expr key;
   Expr value;
   Expr decay;
-  Expr rate;     ///< May be undefined.
-  Expr initial;  ///< The state's element before the first step.
+  Expr rate;          ///< May be undefined.
+  Expr initial;       ///< The state's element before the first step.
   bool half = false;  ///< Whether what is multiplied, the state too, may be rounded to float16 for that product.
 };
 

@@ -39,6 +39,10 @@ void Body::assign_packed(std::string target, DType type, std::vector<Expr> value
   assignments_.push_back({std::move(target), std::move(values), type});
 }
 
+void Body::assign_bits(std::string target, std::vector<Expr> loads) {
+  assignments_.push_back({std::move(target), std::move(loads), {}, true});
+}
+
 void Body::store(ir::ValueId buffer, const Size& position, const Expr& value, const Expr& active) {
   if (!active.is(0)) stores_.add(buffer, position, active, ir::only_if(active, value));
 }
@@ -54,8 +58,9 @@ void Body::finish() {
   }
   // Everything is read before anything is assigned, so a target may also be a variable.
   std::string results;
-  for (const auto& [target, values, type] : assignments_) {
-    results += cat("  ", target, " = ", values.size() == 1 ? emit(values.front()) : emit_packed(type, values), ";\n");
+  for (const auto& [target, values, type, as_bits] : assignments_) {
+    const auto plain = [&] { return values.size() == 1 ? emit(values.front()) : emit_packed(type, values); };
+    results += cat("  ", target, " = ", as_bits ? emit_bits(values.front()) : plain(), ";\n");
   }
   for (const Run& run : stores_.list) {
     for (const auto& [offset, value] : run.elements) emit(value);

@@ -29,6 +29,9 @@ class Body {
   void assign(std::string target, ir::Expr value);
   /// Sets a uvec4 to as many values as fill it, stored as `type`.
   void assign_packed(std::string target, ir::DType type, std::vector<ir::Expr> values);
+  /// Sets the low bits of a uint to those of loads that are neighbours, and that one aligned access of at most 32 bits
+  /// reads.
+  void assign_bits(std::string target, std::vector<ir::Expr> loads);
   /// Statements that follow the assignments.
   void append(const std::string& statements) { ending_ += statements; }
   /// Where `active` is false, nothing is stored and `value` reads nothing.
@@ -46,6 +49,7 @@ class Body {
     std::string target;
     std::vector<ir::Expr> values;
     ir::DType packed_as{};
+    bool as_bits = false;
   };
   /// Accesses to one buffer under one condition, whose positions differ by constants.
   struct Run {
@@ -76,6 +80,7 @@ class Body {
   std::string raw_load(const Run& run, const Access& access);
   std::string emit_load(const ir::Expr& load);
   std::string emit_packed(ir::DType type, std::span<const ir::Expr> values);
+  std::string emit_bits(const ir::Expr& first_load);
   void emit_stores(const Run& run);
 
   std::string emit(const ir::Expr& expr);

@@ -104,6 +104,14 @@ std::string Body::emit_packed(DType type, std::span<const Expr> values) {
   return glsl_encode(type, elements);
 }
 
+std::string Body::emit_bits(const Expr& first_load) {
+  const Place place = places_.at(first_load.hash());
+  const Run& run = loads_.list[place.run];
+  const Access access = access_of(run, place.offset);
+  const int64_t bit = (place.offset - access.first) * bits(shader_.storage_of(run.buffer).type);
+  return cat(raw_load(run, access), "[", bit / 32, "] >> ", bit % 32);
+}
+
 void Body::emit_stores(const Run& run) {
   const DType type = shader_.storage_of(run.buffer).type;
   std::string condition = store_condition_.empty() ? "" : cat("if (", store_condition_, ") ");

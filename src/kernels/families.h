@@ -13,6 +13,7 @@ std::unique_ptr<Kernel> make_decoding_attention(const Target& target);
 std::unique_ptr<Kernel> make_delta_rule(const Target& target);
 std::unique_ptr<Kernel> make_direct_attention(const Target& target);
 std::unique_ptr<Kernel> make_direct_gemm(const Target& target);
+std::unique_ptr<Kernel> make_direct_gemv(const Target& target);
 std::unique_ptr<Kernel> make_gemv(const Target& target);
 std::unique_ptr<Kernel> make_map(const Target& target);
 std::unique_ptr<Kernel> make_packed_gemm(const Target& target);

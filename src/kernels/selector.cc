@@ -9,10 +9,27 @@
 namespace ortvk::kernels {
 namespace {
 
-constexpr auto kFamilies = std::to_array(
-    {make_gemv, make_direct_gemm, make_staged_gemm, make_packed_gemm, make_portable_gemm, make_reduce,
-     make_decoding_attention, make_direct_attention, make_staged_attention, make_portable_attention, make_rows,
-     make_append, make_scan, make_sort, make_scatter, make_suppress, make_recurrence, make_chunked_delta_rule, make_delta_rule, make_map});
+constexpr auto kFamilies = std::to_array({make_direct_gemv,
+                                          make_gemv,
+                                          make_direct_gemm,
+                                          make_staged_gemm,
+                                          make_packed_gemm,
+                                          make_portable_gemm,
+                                          make_reduce,
+                                          make_decoding_attention,
+                                          make_direct_attention,
+                                          make_staged_attention,
+                                          make_portable_attention,
+                                          make_rows,
+                                          make_append,
+                                          make_scan,
+                                          make_sort,
+                                          make_scatter,
+                                          make_suppress,
+                                          make_recurrence,
+                                          make_chunked_delta_rule,
+                                          make_delta_rule,
+                                          make_map});
 
 bool takes(const Candidate& candidate, ir::Evaluator& sizes) { return !candidate.takes || candidate.takes(sizes); }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <algorithm>
+#include "ir/codes.h"
 #include "ir/rewrite.h"
 #include "passes/inlining.h"
 #include "passes/passes.h"
@@ -46,9 +47,9 @@ class Joiner {
       : graph_(graph), uses_(uses), node_(graph[value]), product_(std::get<ir::Product>(node_.op)) {}
 
   /// Nothing if there is nothing to join.
-  std::optional<Node> join() {
+  std::optional<Node> join(bool with_norm) {
     const bool has_sibling = join_sibling();
-    if (!join_norm() && !has_sibling) return std::nullopt;
+    if (!(with_norm && join_norm()) && !has_sibling) return std::nullopt;
     return node_;
   }
 
@@ -116,11 +117,18 @@ void fuse_gemv(ir::Graph& graph, const Settings& settings) {
     const Node& node = graph[*value];
     const auto* product = std::get_if<ir::Product>(&node.op);
     if (product == nullptr || !product->format || !uses.is_live(*value)) continue;
-    auto joined = Joiner(graph, uses, *value).join();
+    auto joined = Joiner(graph, uses, *value).join(true);
+    if (!joined) continue;
     // The number of rows is looked at last, so that it leaves a guard only where it matters.
-    if (joined && ir::product(std::span(node.shape).first(node.shape.size() - 1)) <= settings.tuning.gemv_rows) {
-      uses.replace(graph, *value, *std::move(joined));
+    const ir::Size rows = ir::product(std::span(node.shape).first(node.shape.size() - 1));
+    const gpu::Tuning& tuning = settings.tuning;
+    const bool on_matrices = settings.paired_weights && streams_into_matrices(graph, std::get<ir::Product>(joined->op));
+    if (rows > tuning.gemv_rows / (on_matrices ? 2 : 1)) {
+      // A row that has not been normalised may not fit float16.
+      joined = on_matrices ? Joiner(graph, uses, *value).join(false) : std::nullopt;
+      if (!joined || rows > 2 * tuning.streamed_rows) continue;
     }
+    uses.replace(graph, *value, *std::move(joined));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/codes.h"
 #include "ir/error.h"
 #include "ir/rewrite.h"
 #include "kernels/indexing.h"
@@ -69,6 +70,56 @@ std::vector<Expr> ProductBodies::vector_at(const Side& side, const Expr& element
   return elements;
 }
 
+bool ProductBodies::has_coded_columns() const {
+  const Expr& weight = columns_.element;
+  if (arithmetic_.words != Words::kHalves || columns_.across || product_.extents.size() != 1 ||
+      !widens_in_halves(target_.graph, weight) || !depth_.is_constant() || depth_.is(0) || !is_multiple(depth_, 8)) {
+    return false;
+  }
+  const auto at = [&](const Expr& x, int64_t lane) {
+    const Size vector = Size::axis(node_.shape.size(), depth_ / 8);
+    return ir::substitute(x, ir::joined(ir::axes_over(node_.shape), ir::Index{vector * 8 + lane}));
+  };
+  const Expr first = at(weight, 0);
+  if (first.op() != ir::Op::kDequantize) return false;
+  const Size start = target_.graph.position(first.operand(0));
+  for (int64_t lane = 1; lane < 8; ++lane) {
+    const Expr own = at(weight, lane);
+    if (own.op() != ir::Op::kDequantize || !own.operand(0).operand(0).is(1) ||
+        !same(target_.graph.position(own.operand(0)), start + lane) || !same(own.operand(1), first.operand(1)) ||
+        !same(own.operand(2), first.operand(2))) {
+      return false;
+    }
+  }
+  return is_multiple(start, 8);
+}
+
+void ProductBodies::define_codes(ShaderBuilder& shader) const {
+  shader.define("B_CODED", is_coded_);
+  if (is_coded_) shader.define("B_SIGNED", is_signed_integer(columns_.element.operand(0).type()));
+}
+
+void ProductBodies::write_halves(Body& body, const std::string& target, const Side& side, const ir::Index& batch,
+                                 const Size& line, const Size& depth) const {
+  if (!is_coded_ || &side != &columns_) {
+    body.assign_packed(target, DType::kF16, vector_at(side, side.element, batch, line, depth));
+    return;
+  }
+  // Past the depth the last codes repeat, with a scale of zero.
+  const Expr inside = below(depth, depth_);
+  const Size first = inside.is(1) ? depth : min(depth / 8, depth_ / 8 - 1) * 8;
+  ir::Index index = batch;
+  place(index, side.axes, line);
+  const auto at = [&](size_t part, int64_t lane) {
+    return instantiate(side.element.operand(part), ir::joined(index, ir::Index{first + lane}));
+  };
+  std::vector<Expr> codes;
+  for (int64_t lane = 0; lane < 8; ++lane) codes.push_back(at(0, lane));
+  body.assign_bits(target + ".x", std::move(codes));
+  body.assign(target + ".y", bitcast(at(1, 0), DType::kF32, DType::kU32));
+  body.assign_bits(target + ".z", {ir::when(inside, at(2, 0))});
+}
+
 /// A term that is absent gets the zero point as its code.
 void ProductBodies::write_bytes(Body& body, const Side& side, const ir::Index& batch, const Size& line,
                                 const Size& depth) const {
@@ -119,6 +170,7 @@ int64_t ProductBodies::chunk_width(const Tile& tile) const {
 }
 
 void ProductBodies::write_staged_loads(ShaderBuilder& shader, const Tile& tile) const {
+  define_codes(shader);
   shader.define("A_ACROSS", rows_.across);
   shader.define("B_ACROSS", columns_.across);
   for (const auto& [letter, side] : {std::pair{"A", &rows_}, {"B", &columns_}}) {
@@ -140,7 +192,7 @@ void ProductBodies::write_staged_loads(ShaderBuilder& shader, const Tile& tile) 
       body.assign_packed("operand", DType::kI8, vector_at(*side, cast(centered, DType::kI8), batch, line, depth));
       write_scales(shader, *side, letter, tile);
     } else if (arithmetic_.words == Words::kHalves) {
-      body.assign_packed("operand", DType::kF16, vector_at(*side, element, batch, line, depth));
+      write_halves(body, "operand", *side, batch, line, depth);
     } else {
       for (int lane = 0; const Expr& each : vector_at(*side, element, batch, line, depth)) {
         body.assign(cat("operand[", lane++, "]"), each);
@@ -151,6 +203,7 @@ void ProductBodies::write_staged_loads(ShaderBuilder& shader, const Tile& tile) 
 }
 
 void ProductBodies::write_direct_loads(ShaderBuilder& shader, const Tile& tile) const {
+  define_codes(shader);
   const Size steps = ceil_div(depth_, tile.depth);
   {
     Body body(shader, "fetch_a");
@@ -182,8 +235,7 @@ void ProductBodies::write_direct_loads(ShaderBuilder& shader, const Tile& tile) 
     const Size line = is_multiple(columns_.extent, width)
                           ? clamped(chunk, width, columns_.extent, tile.columns) + in_chunk
                           : clamped(chunk + in_chunk, 1, columns_.extent, tile.columns);
-    body.assign_packed(cat("b[block * kOwnColumns + ", i, "]"), DType::kF16,
-                       vector_at(columns_, columns_.element, batch, line, depth));
+    write_halves(body, cat("b[block * kOwnColumns + ", i, "]"), columns_, batch, line, depth);
   }
   body.finish();
 }

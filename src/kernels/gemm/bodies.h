@@ -29,6 +29,7 @@ class ProductBodies {
   /// With `partial`, each of the parts stores its plain totals in the workspace.
   void write_store(ShaderBuilder& shader, const Tile& tile, const ir::Size& parts, bool partial) const;
 
+  [[nodiscard]] bool is_coded() const { return is_coded_; }
   [[nodiscard]] const ir::Size& batches() const { return batches_; }
   [[nodiscard]] const Side& rows() const { return rows_; }
   [[nodiscard]] const Side& columns() const { return columns_; }
@@ -42,6 +43,12 @@ class ProductBodies {
   /// `element` in each lane of the vector that starts at this row or column and this depth. Past the depth it is zero.
   [[nodiscard]] std::vector<ir::Expr> vector_at(const Side& side, const ir::Expr& element, ir::Index index,
                                                 const ir::Size& line, const ir::Size& depth) const;
+  /// Whether the columns' vectors are eight neighbouring codes with one zero and one scale, for codes.glsl.
+  [[nodiscard]] bool has_coded_columns() const;
+  /// One vector of float16, or of such codes.
+  void write_halves(Body& body, const std::string& target, const Side& side, const ir::Index& batch,
+                    const ir::Size& line, const ir::Size& depth) const;
+  void define_codes(ShaderBuilder& shader) const;
   void write_bytes(Body& body, const Side& side, const ir::Index& batch, const ir::Size& line,
                    const ir::Size& depth) const;
   /// What gemm_zeros.glsl and gemm_dot4_blocks.comp need of each row or column beside its codes.
@@ -59,6 +66,7 @@ class ProductBodies {
   ir::Size depth_;
   Side rows_;
   Side columns_;
+  bool is_coded_ = has_coded_columns();
 };
 
 }  // namespace ortvk::kernels

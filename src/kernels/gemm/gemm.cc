@@ -35,7 +35,7 @@ class GemmKernel final : public Kernel {
     const bool is_direct = &arithmetic == &kDirect;
     if (is_direct && (bodies_.rows().across || bodies_.columns().across)) return;
     tiles_ = arithmetic.on_matrices()
-                 ? matrix_tiles(target.capabilities, target.tuning, arithmetic)
+                 ? matrix_tiles(target.capabilities, target.tuning, arithmetic, bodies_.is_coded())
                  : portable_tiles(target.capabilities, target.tuning, arithmetic, byte_size(type_, 1));
     if (tiles_.empty()) return;
     if (!ir::is_static(node_.domain())) {

@@ -56,11 +56,13 @@ void main() {
         @fetch_a@
       }
       UNROLL(block, kBlocks) {
+        uvec4 columns[kOwnColumns];
+        UNROLL(i, kOwnColumns) columns[i] = widened(b[block * kOwnColumns + i]);
         UNROLL(k, 2) UNROLL(i, MATRICES_DOWN) {
           const MatrixA of_a = shared_a((own_row + i * 16) * kPitch + block * 4 + k * 2, kPitch);
           UNROLL(j, MATRICES_ACROSS) {
-            const uvec4 low = b[block * kOwnColumns + 2 * j];
-            const uvec4 high = b[block * kOwnColumns + 2 * j + 1];
+            const uvec4 low = columns[2 * j];
+            const uvec4 high = columns[2 * j + 1];
             const MatrixB of_b = own_b(k == 0 ? uvec4(low.xy, high.xy) : uvec4(low.zw, high.zw));
             sums[i][j] = multiply_add(of_a, of_b, sums[i][j]);
           }

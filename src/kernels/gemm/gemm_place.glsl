@@ -40,3 +40,12 @@ void find_place() {
   part = modulo(rest, PARTS);
   batch = quotient(rest, PARTS);
 }
+
+// Where the columns' operand is coded, a load gives its codes, their zero and their scale. They are widened only when
+// their step comes, so that nothing waits for the load before that.
+#if B_CODED
+#include "codes.glsl"
+uvec4 widened(uvec4 operand) { return widen_codes(operand.x, uintBitsToFloat(operand.y), operand.z, B_SIGNED != 0); }
+#else
+#define widened(operand) operand
+#endif

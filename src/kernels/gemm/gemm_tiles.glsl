@@ -58,7 +58,7 @@ OPERAND load_b(int outer, int step, int inner) {
 #define RUN_STEP(a, b, step)                                           \
   BEGIN_STEP(step)                                                     \
   FOR_SHARE(A_LINES, A_VECTORS, share_a(line, vector, a[slot]))        \
-  FOR_SHARE(B_LINES, B_VECTORS, share_b(line, vector, b[slot]))        \
+  FOR_SHARE(B_LINES, B_VECTORS, share_b(line, vector, widened(b[slot]))) \
   barrier();                                                           \
   if (step + PREFETCH <= last_step) { FETCH_STEP(a, b, step + PREFETCH) } \
   MULTIPLY_TILES                                                       \

@@ -70,6 +70,11 @@ constexpr std::array<Arrangement, 10> kDirectTiles{{{1, 4, 1, 4, 3, 4},
                                                     {4, 1, 1, 2, 2, 2},
                                                     {1, 4, 1, 2, 1, 8}}};
 
+/// More rows share the work of widening a code.
+constexpr Arrangement kTallTile{1, 4, 1, 8, 2, 4};
+/// What loading and widening a code costs, in loads of float16.
+constexpr int kLoadsForCode = 3;
+
 /// `matrix` is that of float16. A step of bytes has twice the terms, and so as many words.
 Tile staged_tile(const Arrangement& of, const Arithmetic& arithmetic, const gpu::MatrixShape& matrix,
                  const gpu::Capabilities& device) {
@@ -115,7 +120,7 @@ gpu::Cost cost_of(const Tile& tile, bool split, const ProductSizes& sizes, const
   const double depth = tile.shader_depth() / (tile.arithmetic == &kStagedInt8 ? 2.0 : 1.0);
   const double area = tile.rows * tile.columns;
   int shared_lines = tile.rows + (tile.is_direct() ? 0 : tile.columns);
-  int fetched_lines = tile.is_direct() ? tile.columns : 0;
+  int fetched_lines = tile.is_direct() ? tile.columns * (tile.widens ? kLoadsForCode : 1) : 0;
   if (!tile.arithmetic->on_matrices()) {
     // It is each thread's own reads that count.
     shared_lines = tile.threads * 4 * (tile.down + tile.across);
@@ -158,15 +163,18 @@ std::vector<Tile> portable_tiles(const gpu::Capabilities& device, const gpu::Tun
   return tiles;
 }
 
-std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
-                               const Arithmetic& arithmetic) {
+std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning, const Arithmetic& arithmetic,
+                               bool widens) {
   const bool direct = &arithmetic == &kDirect;
   std::vector<Tile> tiles;
   if (!device.matrix) return tiles;
-  for (const Arrangement& arrangement : kDirectTiles) {
-    const Tile tile = direct_tile(arrangement);
+  const auto add_direct = [&](const Arrangement& arrangement) {
+    Tile tile = direct_tile(arrangement);
+    tile.widens = widens;
     if (direct && device.allows_workgroup(tile.threads, tile.rows * (tile.depth + 8) * 2)) tiles.push_back(tile);
-  }
+  };
+  if (widens) add_direct(kTallTile);
+  std::ranges::for_each(kDirectTiles, add_direct);
   const auto add_staged = [&](const Arrangement& arrangement) {
     // Only the smallest problems, where subgroups share the depth, are quicker staged.
     if (direct && arrangement.depth_lanes == 1) return;
@@ -193,7 +201,7 @@ std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& 
   middling.rows = std::min(ir::ceil_div(kMiddlingOutputs * tuning.busy_threads(), outputs_in_row).offset(), large.rows);
   const bool is_deep = large.depth >= tuning.deep_sum;
   std::set<size_t> larger{cheapest_tile(whole, large, tuning)};
-  if (!is_deep) larger.insert(cheapest_tile(whole, middling, tuning));
+  if (!is_deep || tiles.front().widens) larger.insert(cheapest_tile(whole, middling, tuning));
   std::vector<Tile> few;
   for (const size_t i : larger) {
     if (i + 1 < tiles.size()) few.emplace_back(whole[i]).splits = is_deep;

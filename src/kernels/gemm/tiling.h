@@ -35,7 +35,7 @@ struct Arithmetic {
 
 inline constexpr Arithmetic kPortable{"portable", "gemm_portable.comp"};
 inline constexpr Arithmetic kF16{"f16", "gemm_f16.comp", Words::kHalves};
-inline constexpr Arithmetic kF16Sums{"f16-sums", "gemm_f16_sums.comp", Words::kHalves, false, 8};
+inline constexpr Arithmetic kF16Sums{"f16-sums", "gemm_f16_sums.comp", Words::kHalves, false, 16};
 inline constexpr Arithmetic kDot2{"dot2", "gemm_dot2.comp", Words::kHalves, true};
 inline constexpr Arithmetic kDot4{"dot4", "gemm_dot4.comp", Words::kBytes, true};
 inline constexpr Arithmetic kDot4Blocks{"dot4-blocks", "gemm_dot4_blocks.comp", Words::kByteBlocks, true, 16};
@@ -56,6 +56,7 @@ struct Tile {
   int depth_lanes = 1;  ///< Subgroups that share the depth of a step.
   int strip = 1;        ///< Rows of matrices that pass through shared memory together on their way out.
   bool splits = false;  ///< Whether it is offered with split-K too.
+  bool widens = false;  ///< Whether the columns' operand is codes, which each tile widens anew.
   int registers = 0;    ///< Of one thread, as an estimate.
 
   [[nodiscard]] bool is_direct() const { return arithmetic == &kDirect; }
@@ -82,8 +83,8 @@ struct TileChoice {
 std::vector<Tile> portable_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
                                  const Arithmetic& arithmetic, int64_t element_bytes = 4);
 /// Empty if the device has no cooperative matrices. For `kDirect`, the smallest problems' tiles are staged.
-std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
-                               const Arithmetic& arithmetic);
+std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning, const Arithmetic& arithmetic,
+                               bool widens = false);
 
 /// For sizes that vary from run to run: one tile each for large, middling and small problems, so that a few runs meet
 /// all the pipelines. For a deep sum the middling one is the large one, split. `large` has the fixed sizes, and a

@@ -3,6 +3,7 @@
 import os
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -130,6 +131,46 @@ def test_quantised_weights_are_streamed_for_any_rows():
 def test_other_families(op, inputs, attributes, families):
     graph, outputs = node_graph(op, *inputs(), **attributes)
     assert check_candidates(graph, *outputs, only=tuple(families)) == families
+
+
+def int4_product(graph, depth, columns, block=32, *, zeros=False):
+    blocks = -(-depth // block)
+    weights = [
+        integers((columns, blocks, block // 2), 0, 256, np.uint8),
+        normal((columns, blocks), np.float16, scale=0.1 * depth**-0.5),
+    ]
+    weights += [integers((columns, -(-blocks // 2)), 0, 256, np.uint8)] * zeros
+    return graph.op("MatMulNBits", "x", *weights, K=depth, N=columns, bits=4, block_size=block, domain=CONTRIB)
+
+
+@pytest.mark.parametrize(("depth", "block", "zeros"), [(64, 16, True), (328, 32, False), (1100, 128, True)])
+def test_int4_rows_on_matrices(quads, depth, block, zeros):
+    graph = Graph(*({"x": normal((rows, depth), np.float16)} for rows in (3, 19)))
+    output = int4_product(graph, depth, 70, block, zeros=zeros)
+    assert check_candidates(graph, output, debug=quads, only="gemv.direct") == {"gemv.direct"}
+
+
+def test_int4_rows_on_matrices_join_the_halves_of_a_gated_unit(quads):
+    graph = Graph({"x": normal((11, 128), np.float16)})
+    gate, up = (int4_product(graph, 128, 40) for _ in range(2))
+    output = graph.op("Mul", graph.op("Sigmoid", gate), up)
+    session = graph.assert_matches_cpu(output, options={"debug": quads, "fusion": "all"})
+    assert [kernel.split("/")[0] for kernel in session.kernels()] == ["gemv.direct"]
+
+
+@pytest.mark.parametrize("tier", ["direct", "staged", "f16"])
+@pytest.mark.parametrize(("depth", "zeros"), [(128, True), (168, False)])
+def test_int4_weights_are_widened_to_the_very_float16_of_their_value(quads, tier, depth, zeros):
+    """The rows of a unit matrix pick each weight. Their scales go down to subnormal ones."""
+    graph = Graph({"x": np.eye(depth, dtype=np.float16)})
+    codes, points = integers((depth, 42), -8, 8), integers((-(-depth // 32), 42), -8, 8) * zeros
+    scales = np.float16(normal(points.shape) * 2.0 ** integers(points.shape, -22, 8))
+    parameters = codes.astype(ml_dtypes.int4), scales, *[points.astype(ml_dtypes.int4)] * zeros
+    output = graph.op("MatMul", "x", graph.op("DequantizeLinear", *parameters, axis=0, block_size=32))
+    want = np.float16((codes - points.repeat(32, 0)[:depth]) * np.float64(scales).repeat(32, 0)[:depth])
+    options = {"debug": f"{quads},candidate=gemm.{tier}"}
+    session = graph.assert_matches_cpu(output, expect=lambda x: [want], options=options, optimize=False, rtol=0, atol=0)
+    assert kernel_of(session).startswith(f"gemm.{tier}")
 
 
 def test_direct_product_of_empty_and_tiny_sizes(quads):

@@ -54,7 +54,8 @@ def test_dequantizing_then_matmul_is_matmul_nbits(bits, dtype, free, fusion):
             assert session.report()["memory"]["weights"] < DEPTH * COLUMNS * bits / 8 + 4096
             kernels.append(session.kernels())
         assert kernels == kernels[:1] * len(builders)
-        on_matrices = dtype == np.float16 and device().matrices
+        # The direct tier has a GEMV for a few rows too.
+        on_matrices = dtype == np.float16 and device().matrices and not session.kernels()[0].startswith("gemv.direct")
         assert session.families()[0] == ("gemv" if rows == 1 or (rows == 6 and not on_matrices) else "gemm")
 
 
