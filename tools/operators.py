@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import subprocess
 from typing import Any
 
@@ -56,19 +57,25 @@ The CPU provider is the oracle, except in these cases, which were compared with 
 
 An index out of range and an integer Div or Mod by zero fail the run on both. Here only elements that are computed are
 checked, so a run may pass if the result is empty or no output needs the element.
-[The phase of a spectrum](libraries.md#the-phase-of-a-spectrum) gives the reason for the first row.
+[The phase of a spectrum](libraries.md#the-phase-of-a-spectrum) gives the reason for the first row. The CPU provider of 1.30
+weighs QMoE's chosen experts differently from that of 1.32, which this provider follows with every runtime.
 
 ## Control flow
 
 An If runs inside the provider's subgraph when all the nodes of both branches do, so tensors stay on the GPU across it.
 Each branch compiles when it is first taken. A condition that the GPU computes costs one more wait.
 
-ONNX Runtime drives a Loop, at one submission a turn, and its carried values, captured values and scan outputs stay on
-the GPU. It drives an If in the same way if that contains a Loop or, before 1.30, captures a value that no other node of
-the subgraph makes or reads.
+So does a Loop or a Scan, with ONNX Runtime 1.30 or newer. Turns that keep their shapes are unrolled: a fixed number, up
+to 256, is part of the run's one recording, and any other number takes a few recordings. A turn that changes a shape or
+computes its condition costs a submission. A sequence stays on the GPU if it is only built, at its end, and then
+concatenated, also where a Loop appends to it.
 
-These stay with the CPU provider, while the nodes of their bodies run on the GPU: Scan, the sequence operators, a Loop
-or If that has a declined node or a value other than a tensor, and every Loop under `VulkanHostExecutionProvider`.
+Before 1.30 the runtime drives a Loop, at one submission a turn, and its carried values, captured values and scan outputs
+stay on the GPU. It drives an If in the same way if that contains a Loop, or captures a value that no other node of the
+subgraph makes or reads. There a Scan stays with the CPU provider, as does a Loop under `VulkanHostExecutionProvider`.
+
+These always stay with the CPU provider, while the nodes of their bodies run on the GPU: any other use of a sequence, and
+a Loop, Scan or If that has a declined node or a value other than a tensor.
 """
 
 
@@ -115,9 +122,7 @@ def schemas_of(domain: str, name: str) -> list[Any]:
 def schema_types(schema: Any) -> set[str]:
     """The tensor types that a schema allows where a row's types apply."""
     names = {"float": "float32", "double": "float64"}
-    types = (
-        text[len("tensor(") : -1] for text in (schema.inputs or schema.outputs)[0].types if text.startswith("tensor")
-    )
+    types = re.findall(r"tensor\((\w+)\)", " ".join((schema.inputs or schema.outputs)[0].types))
     return {names.get(name, name) for name in types}
 
 
