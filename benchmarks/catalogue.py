@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import networks
+from benchmarks import held_out_networks, networks
 
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 FOLDER = Path(os.environ.get("ORT_VULKAN_BENCH_MODELS") or _USER_CACHE / "onnxruntime-ep-vulkan-benchmarks")
@@ -23,10 +23,7 @@ _BUILDERS: dict[str, Callable[[], networks.Network]] = {
     "mobilenetv2": networks.mobilenet,
     "bert": networks.bert,
     "vit": networks.vit,
-    "convnext": functools.partial(networks.from_timm, "convnext_tiny"),
-    "efficientnet": networks.efficientnet,
-    "swin": functools.partial(networks.from_timm, "swin_tiny_patch4_window7_224"),
-    "distilbert": networks.distilbert,
+    **held_out_networks.BUILDERS,
     "minilm": functools.partial(
         networks.bert, output="last_hidden_state", hidden_size=384, num_hidden_layers=6, intermediate_size=1536
     ),
@@ -77,7 +74,7 @@ def recipe() -> str:
     versions = [
         importlib.metadata.version(name) for name in ("torch", "torchvision", "transformers", "timm", "onnxscript")
     ]
-    sources = [Path(file).read_bytes() for file in (__file__, networks.__file__)]
+    sources = [Path(file).read_bytes() for file in (__file__, networks.__file__, held_out_networks.__file__)]
     return hashlib.sha256(repr((versions, sources)).encode()).hexdigest()[:8]
 
 

@@ -5,7 +5,7 @@ shapes:   the extra cost of an input size that the session has not seen.
 language: decoding and prompts beside compiled PyTorch. By default only on a GPU, and not with --rows or --types.
 
 Only when --suites names them:
-held-out:     models that no kernel was tuned on, in float16 beside the CUDA graph.
+held-out:     models that no kernel was tuned on, in float16 beside the CUDA graph and torch.compile.
 bandwidth:    elementwise operators, transposes, norms, softmax and reductions, against a copy.
 decoders:     int4 Llamas of 1B and 8B beside llama.cpp, gpt-oss and Qwen3.5: steps of 1 to 32 sequences, and prompts.
 start:        the time to ResNet-50's first result in a new process, with cold and with warm caches.
@@ -41,7 +41,11 @@ DECODER_ROWS = [
     *("1b-prompt", "8b-prompt", "gpt-oss-1", "qwen3.5-prompt", "0.8b-prompt"),
 ]
 SUITES = ["latency", "shapes", "language"]
-HELD_OUT_ROWS = [f"{name}-{batch}" for name in ("convnext", "efficientnet", "swin", "distilbert") for batch in (1, 8)]
+HELD_OUT_NETWORKS = [
+    *("convnext", "efficientnet", "swin", "distilbert", "densenet", "vit-large", "bert-large", "gpt2", "t5"),
+    *("whisper", "wav2vec2", "lstm"),
+]
+HELD_OUT_ROWS = [f"{name}-{batch}" for name in HELD_OUT_NETWORKS for batch in (1, 8)]
 BANDWIDTH_ROWS = [
     *("copy", "relu", "bias-silu", "transpose", "nchw-to-nhwc", "nhwc-to-nchw", "heads"),
     *("layer-norm-768", "layer-norm-4096", "softmax-128", "softmax-4096", "mean-last", "mean-first", "mean-all"),
@@ -52,6 +56,7 @@ APPLICATIONS = [
     *("ocr-detect", "ocr-turn", "ocr-read", "magika", "minilm-int8", "piper", "kokoro"),
 ]
 PEERS = ["cuda", "compile", "webgpu", "cpu", "llama.cpp"]
+_BESIDE_PYTORCH = "latency", "held-out"
 
 
 def _parse() -> argparse.Namespace:
@@ -72,6 +77,8 @@ def _parse() -> argparse.Namespace:
     add_list("--types", list(PRECISIONS), types, "mixed is a float32 file with precision=fp16")
     add_list("--peers", PEERS, PEERS, "none or more of", nargs="*")
     add_option_argument(parser)
+    parser.add_argument("--free-sizes", action="store_true", help="export latency and held-out rows with free sizes")
+    parser.add_argument("--pinned", action="store_true", help="give PyTorch its inputs in pinned memory")
     parser.add_argument("--seconds", type=float, default=0.3, help="how long to time each case (default: %(default)s)")
     parser.add_argument(
         "--peer-limit", type=float, default=60, metavar="SECONDS", help="for WebGPU to load and run (default: 60)"
@@ -134,7 +141,7 @@ def _export(suites: Mapping[str, Any], arguments: argparse.Namespace) -> bool:
 
     files = [file for suite in suites.values() for file in suite.model_files(arguments)]
     others = suites["applications"].exports(arguments) if "applications" in suites else {}
-    compared = [] if arguments.export_only else [suites[name] for name in ("latency", "held-out") if name in suites]
+    compared = [] if arguments.export_only else [suites[name] for name in _BESIDE_PYTORCH if name in suites]
     built = [file.network for suite in compared for file in suite.model_files(arguments)]
     return catalogue.export_missing(files, others, built)
 
@@ -149,7 +156,7 @@ def _run(suites: Mapping[str, Any], compiled: object, arguments: argparse.Namesp
     passed = True
     for name, suite in suites.items():
         began, results[name] = time.monotonic(), []
-        run = functools.partial(suite.run, compiled=compiled) if name == "latency" else suite.run
+        run = functools.partial(suite.run, compiled=compiled) if name in _BESIDE_PYTORCH else suite.run
         try:
             for result in run(arguments):
                 results[name].append(result)
@@ -205,7 +212,9 @@ def _benchmark(arguments: argparse.Namespace) -> int:
         sys.exit(f"benchmarks: {error}")
     _drop_missing_peers(arguments)
     with contextlib.ExitStack() as stack:
-        compiling = latency.start_compiling(arguments) if "latency" in suites else {}
+        compiling = {}
+        for name in suites.keys() & _BESIDE_PYTORCH:
+            compiling |= suites[name].start_compiling(arguments)
         for peer in compiling.values():
             stack.callback(peer.close)
         exported = _export(suites, arguments)

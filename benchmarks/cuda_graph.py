@@ -36,17 +36,19 @@ def _masks_only_when_given() -> Any:
     return mock.patch("transformers.masking_utils.is_tracing", lambda mask=None: mask is not None, create=True)
 
 
-def capture(module: Any, feeds: Feeds, dtype: str, *, fuse: bool = False) -> Callable[[], NDArray[Any]]:
+def capture(
+    module: Any, feeds: Feeds, dtype: str, *, fuse: bool = False, pinned: bool = False
+) -> Callable[[], NDArray[Any]]:
     """A function that uploads the feeds, replays the module in the given type, and downloads its output.
 
-    With `fuse`, what is replayed is the work of torch.compile.
+    With `fuse`, what is replayed is the work of torch.compile. With `pinned`, the feeds lie in pinned memory.
     """
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     compute_type = getattr(torch, dtype)
     module = copy.deepcopy(module).to("cuda", compute_type, memory_format=torch.channels_last)
-    host = [torch.from_numpy(array) for array in feeds.values()]
+    host = [torch.from_numpy(array).pin_memory() if pinned else torch.from_numpy(array) for array in feeds.values()]
     device = [tensor.cuda() for tensor in host]
 
     def eager(*inputs: Any) -> Any:

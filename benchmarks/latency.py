@@ -16,7 +16,7 @@ from benchmarks import catalogue, cuda_graph, profiles, webgpu
 from benchmarks.catalogue import ModelFile
 from benchmarks.checks import PRECISIONS, Precision, checked_error, cpu_session
 from benchmarks.columns import peer_columns, remarks, result_table, with_speeds
-from benchmarks.networks import Feeds, cast
+from benchmarks.networks import Feeds, Network, cast
 from benchmarks.peer_process import Outcome, PeerProcess, Run, median_ms
 from onnxruntime_ep_vulkan._measure import measure, open_session
 
@@ -27,28 +27,27 @@ _COMPILE_LIMIT_S = 300
 
 def model_files(arguments: argparse.Namespace) -> list[ModelFile]:
     dtypes = ["float32", *(PRECISIONS[name].file_dtype for name in arguments.types)]
-    return [_file(row, dtype) for row in arguments.rows for dtype in dtypes]
+    return [_file(row, dtype, arguments) for row in arguments.rows for dtype in dtypes]
 
 
 def start_compiling(arguments: argparse.Namespace) -> dict[str, PeerProcess]:
     """torch.compile for each float16 row. That is slow, so it goes on while the models are exported."""
     rows = arguments.rows if "compile" in arguments.peers and "float16" in arguments.types else []
-    return {row: PeerProcess(functools.partial(_compile, _file(row, "float16")), _COMPILE_LIMIT_S) for row in rows}
+    return {row: PeerProcess(functools.partial(_compile, row, arguments.pinned), _COMPILE_LIMIT_S) for row in rows}
 
 
-def _compile(file: ModelFile) -> tuple[Run, str]:
-    network = catalogue.network(file.network)
-    return cuda_graph.capture(network.module, cast(network.feeds(file.batch), file.dtype), file.dtype, fuse=True), ""
+def _compile(row: str, pinned: bool) -> tuple[Run, str]:
+    module, feeds = _network(row).module, cast(_feeds(row), "float16")
+    return cuda_graph.capture(module, feeds, "float16", fuse=True, pinned=pinned), ""
 
 
 def run(arguments: argparse.Namespace, compiled: Mapping[str, Outcome] | None = None) -> Iterator[Result]:
     """A result for each row and type. One side's failure is listed under "failures", and the rest goes on."""
     halves, jobs = {}, {}
     for row in arguments.rows:
-        file = _file(row, "float32")
         try:
-            feeds = catalogue.network(file.network).feeds(file.batch)
-            expected, cpu_ms = _on_cpu(file.path, feeds, arguments)
+            feeds = _feeds(row)
+            expected, cpu_ms = _on_cpu(_file(row, "float32", arguments).path, feeds, arguments)
         except Exception as error:
             yield {"row": row, "type": "float32", "failures": [f"{row} on the CPU: {error}"]}
             continue
@@ -58,7 +57,8 @@ def run(arguments: argparse.Namespace, compiled: Mapping[str, Outcome] | None = 
             result = _measure(row, name, feeds, expected, outcome, arguments) | {"cpu_ms": cpu_ms}
             if name == "float16" and "webgpu" in arguments.peers:
                 halves[row] = result
-                jobs[row] = webgpu.Job(_file(row, name).path, cast(feeds, name), [expected], PRECISIONS[name].tolerance)
+                path = _file(row, name, arguments).path
+                jobs[row] = webgpu.Job(path, cast(feeds, name), [expected], PRECISIONS[name].tolerance)
             yield result
     # Last, so that a peer which upsets the GPU loses none of our figures.
     for row, figures in webgpu.measure_all(jobs, arguments.seconds, arguments.peer_limit).items():
@@ -69,13 +69,13 @@ def _measure(
     row: str, name: str, feeds: Feeds, expected: NDArray[Any], compiled: Outcome | None, arguments: argparse.Namespace
 ) -> Result:
     precision = PRECISIONS[name]
-    file = _file(row, precision.file_dtype)
+    file = _file(row, precision.file_dtype, arguments)
     case = (cast(feeds, precision.file_dtype), expected, precision, arguments)
     sides: dict[str, Callable[[], Result]] = {"vulkan": functools.partial(_on_vulkan, file.path, *case)}
     if name == "mixed":
         sides["upload"] = functools.partial(_extra_upload, feeds, arguments)
     elif "cuda" in arguments.peers:
-        sides["cuda"] = functools.partial(_on_cuda, catalogue.network(file.network).module, *case)
+        sides["cuda"] = functools.partial(_on_cuda, _network(row).module, *case)
     if compiled:
         sides["compile"] = functools.partial(_checked_compiled, compiled, expected, precision)
     result: Result = {"row": row, "type": name, "failures": []}
@@ -87,9 +87,17 @@ def _measure(
     return result
 
 
-def _file(row: str, dtype: str) -> ModelFile:
-    network, batch = row.split("-")
-    return ModelFile(network, int(batch), dtype)
+def _network(row: str) -> Network:
+    return catalogue.network(row.rpartition("-")[0])
+
+
+def _feeds(row: str) -> Feeds:
+    return _network(row).feeds(int(row.rpartition("-")[2]))
+
+
+def _file(row: str, dtype: str, arguments: argparse.Namespace) -> ModelFile:
+    network, _, batch = row.rpartition("-")
+    return ModelFile(network, None if arguments.free_sizes else int(batch), dtype)
 
 
 def _on_cpu(model: Path, feeds: Feeds, arguments: argparse.Namespace) -> tuple[NDArray[Any], float | None]:
@@ -104,7 +112,7 @@ def _on_cpu(model: Path, feeds: Feeds, arguments: argparse.Namespace) -> tuple[N
 def _on_cuda(
     module: Any, feeds: Feeds, expected: NDArray[Any], precision: Precision, arguments: argparse.Namespace
 ) -> Result:
-    replay = cuda_graph.capture(module, feeds, precision.product_dtype)
+    replay = cuda_graph.capture(module, feeds, precision.product_dtype, pinned=arguments.pinned)
     error = checked_error(replay(), expected, precision.tolerance)
     return {"cuda_error": error, "cuda_ms": measure(replay, arguments.seconds).median_ms}
 

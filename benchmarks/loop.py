@@ -11,10 +11,12 @@ from onnxruntime_ep_vulkan._measure import measure, open_session
 TURNS, WIDTH = 200, 256
 _TEXT = """
 <ir_version: 10, opset_import: ["" : 20]>
-model (float[{turns}, {width}] rows, float[{width}] start) => (float[{width}] last) <bool yes = {{1}}, int64 zero = {{0}}> {{
+model (float[{turns}, {width}] rows, float[{width}] start) => (float[{width}] last)
+<bool yes = {{1}}, int64 zero = {{0}}> {{
     shape = Shape(rows)
     turns = Gather(shape, zero)
-    last = Loop(turns, yes, start) <body = step (int64 i, bool go, float[{width}] state) => (bool on, float[{width}] new) {{
+    last = Loop(turns, yes, start) <body = step (int64 i, bool go, float[{width}] state)
+        => (bool on, float[{width}] new) {{
         on = Identity(go)
         mixed = MatMul(state, weight)
         row = Gather(rows, i)

@@ -27,7 +27,7 @@ class Network:
     """Makes inputs from a batch size and, for text, optionally a sequence length."""
 
 
-class _OneOutput(torch.nn.Module):  # type: ignore[misc]
+class OneOutput(torch.nn.Module):  # type: ignore[misc]
     """Gives a transformers model positional inputs and a single output."""
 
     def __init__(self, model: Any, inputs: list[str], output: str) -> None:
@@ -62,7 +62,7 @@ def resnet(blocks: tuple[int, ...] = (3, 4, 6, 3), size: int = 224, **settings: 
 
     torch.manual_seed(0)
     module = ResNet(Bottleneck, list(blocks), **settings)
-    return _calibrated(module, size, [block.bn3 for block in module.modules() if isinstance(block, Bottleneck)])
+    return calibrated(module, size, [block.bn3 for block in module.modules() if isinstance(block, Bottleneck)])
 
 
 def mobilenet(size: int = 224, **settings: Any) -> Network:
@@ -72,7 +72,7 @@ def mobilenet(size: int = 224, **settings: Any) -> Network:
     torch.manual_seed(0)
     module = MobileNetV2(**settings)
     residual = [block.conv[-1] for block in module.modules() if getattr(block, "use_res_connect", False)]
-    return _calibrated(module, size, residual)
+    return calibrated(module, size, residual)
 
 
 def vit(attention: str = "sdpa", **settings: Any) -> Network:
@@ -80,8 +80,8 @@ def vit(attention: str = "sdpa", **settings: Any) -> Network:
     from transformers import ViTConfig, ViTForImageClassification
 
     config = ViTConfig(num_labels=1000, attn_implementation=attention, **settings)
-    model = _randomised(ViTForImageClassification(config))
-    return Network(_OneOutput(model, ["pixel_values"], "logits").eval(), lambda batch: images(batch, config.image_size))
+    model = randomised(ViTForImageClassification(config))
+    return Network(OneOutput(model, ["pixel_values"], "logits").eval(), lambda batch: images(batch, config.image_size))
 
 
 def bert(attention: str = "sdpa", output: str = "pooler_output", **settings: Any) -> Network:
@@ -93,38 +93,7 @@ def bert(attention: str = "sdpa", output: str = "pooler_output", **settings: Any
     def feeds(batch: int, length: int = 128) -> Feeds:
         return tokens(batch, length, config.vocab_size)
 
-    return Network(_OneOutput(_randomised(BertModel(config)), list(feeds(1)), output).eval(), feeds)
-
-
-def efficientnet() -> Network:
-    """EfficientNet-B0."""
-    from torchvision.models import efficientnet_b0
-
-    torch.manual_seed(0)
-    module = efficientnet_b0(stochastic_depth_prob=0)
-    residual = [block.block[-1][-1] for block in module.modules() if getattr(block, "use_res_connect", False)]
-    for gate in (layer for layer in module.modules() if hasattr(layer, "scale_activation")):
-        for layer in (gate.fc1, gate.fc2):
-            torch.nn.init.normal_(layer.weight, 0, layer.in_channels**-0.5)
-    return _calibrated(module, 224, residual)
-
-
-def from_timm(name: str) -> Network:
-    """A classifier without BatchNorm."""
-    import timm
-
-    return Network(_randomised(timm.create_model(name)).eval(), lambda batch: images(batch, 224))
-
-
-def distilbert() -> Network:
-    from transformers import DistilBertConfig, DistilBertModel
-
-    config, inputs = DistilBertConfig(attn_implementation="sdpa"), ["input_ids", "attention_mask"]
-
-    def feeds(batch: int) -> Feeds:
-        return {name: tokens(batch, 128, config.vocab_size)[name] for name in inputs}
-
-    return Network(_OneOutput(_randomised(DistilBertModel(config)), inputs, "last_hidden_state").eval(), feeds)
+    return Network(OneOutput(randomised(BertModel(config)), list(feeds(1)), output).eval(), feeds)
 
 
 def pretrained_classifier(name: str) -> Network:
@@ -132,10 +101,10 @@ def pretrained_classifier(name: str) -> Network:
     from transformers import AutoModelForImageClassification
 
     model = AutoModelForImageClassification.from_pretrained(name)
-    return Network(_OneOutput(model, ["pixel_values"], "logits").eval(), lambda batch: images(batch, 224))
+    return Network(OneOutput(model, ["pixel_values"], "logits").eval(), lambda batch: images(batch, 224))
 
 
-def _calibrated(module: Any, size: int, residual_norms: list[Any]) -> Network:
+def calibrated(module: Any, size: int, residual_norms: list[Any]) -> Network:
     """Gives each BatchNorm the statistics of its input, and keeps residual branches small, as training does."""
     module.requires_grad_(False)
     for layer in module.modules():
@@ -154,7 +123,7 @@ def _calibrated(module: Any, size: int, residual_norms: list[Any]) -> Network:
     return Network(module.eval(), lambda batch: images(batch, size))
 
 
-def _randomised(model: Any) -> Any:
+def randomised(model: Any) -> Any:
     """Fills every parameter of a transformer, with queries and keys large enough for attention to be selective."""
     torch.manual_seed(0)
     for name, parameter in model.requires_grad_(False).named_parameters():

@@ -57,8 +57,8 @@ The CPU provider is the oracle, except in these cases, which were compared with 
 
 An index out of range and an integer Div or Mod by zero fail the run on both. Here only elements that are computed are
 checked, so a run may pass if the result is empty or no output needs the element.
-[The phase of a spectrum](libraries.md#the-phase-of-a-spectrum) gives the reason for the first row. The CPU provider of 1.30
-weighs QMoE's chosen experts differently from that of 1.32, which this provider follows with every runtime.
+[The phase of a spectrum](libraries.md#the-phase-of-a-spectrum) gives the reason for the first row. The CPU provider of
+1.30 weighs QMoE's chosen experts differently from that of 1.32, which this provider follows with every runtime.
 
 ## Control flow
 
@@ -70,12 +70,13 @@ to 256, is part of the run's one recording, and any other number takes a few rec
 computes its condition costs a submission. A sequence stays on the GPU if it is only built, at its end, and then
 concatenated, also where a Loop appends to it.
 
-Before 1.30 the runtime drives a Loop, at one submission a turn, and its carried values, captured values and scan outputs
-stay on the GPU. It drives an If in the same way if that contains a Loop, or captures a value that no other node of the
-subgraph makes or reads. There a Scan stays with the CPU provider, as does a Loop under `VulkanHostExecutionProvider`.
+Before 1.30 the runtime drives a Loop, at one submission a turn, and its carried values, captured values and scan
+outputs stay on the GPU. It drives an If in the same way if that contains a Loop, or captures a value that no other node
+of the subgraph makes or reads. There a Scan stays with the CPU provider, as does a Loop under
+`VulkanHostExecutionProvider`.
 
-These always stay with the CPU provider, while the nodes of their bodies run on the GPU: any other use of a sequence, and
-a Loop, Scan or If that has a declined node or a value other than a tensor.
+These always stay with the CPU provider, while the nodes of their bodies run on the GPU: any other use of a sequence,
+and a Loop, Scan or If that has a declined node or a value other than a tensor.
 """
 
 

@@ -35,7 +35,7 @@ def detr(pretrained: bool) -> Path:
         else:
             backbone = ResNetConfig(out_features=["stage4"])
             config = DetrConfig(backbone_config=backbone, num_labels=91, attn_implementation="eager")
-            model = networks._randomised(DetrForObjectDetection(config))
+            model = networks.randomised(DetrForObjectDetection(config))
         export(_Detr(model), networks.images(1, _EXAMPLE_SIZE), ["logits", "boxes"], _FREE_SIZES, path)
 
     return kept(f"detr-{'pretrained' if pretrained else 'random'}", __file__, write)

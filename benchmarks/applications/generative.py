@@ -58,7 +58,7 @@ def upscaler(dtype: str, blocks: int = 6, width: int = 64) -> Path:
     """For images of any even size. Real-ESRGAN comes with 6 and with 23 blocks."""
 
     def write(path: Path) -> None:
-        module = networks._randomised(_Upscaler(blocks, width)).to(getattr(torch, dtype))
+        module = networks.randomised(_Upscaler(blocks, width)).to(getattr(torch, dtype))
         feeds = networks.cast(networks.images(1, 16), dtype)
         export(module, feeds, ["output"], {name: {2: f"{name}_h", 3: f"{name}_w"} for name in (*feeds, "output")}, path)
 
@@ -167,7 +167,7 @@ def unet(widths: tuple[int, ...] = (320, 640, 1280, 1280)) -> Path:
     def write(path: Path) -> None:
         free = {name: {0: "batch", 2: "height", 3: "width"} for name in ("sample", "output")}
         free |= {"timestep": {0: "batch"}, "encoder_hidden_states": {0: "batch"}}
-        module = networks._randomised(_UNet(widths)).half()
+        module = networks.randomised(_UNet(widths)).half()
         export(module, networks.cast(unet_feeds(2 ** len(widths)), "float16"), ["output"], free, path)
 
     return kept(f"unet-{'-'.join(map(str, widths))}", __file__, write)

@@ -25,7 +25,7 @@ def _model(pretrained: bool) -> Any:
     if pretrained:
         return WhisperForConditionalGeneration.from_pretrained(NAME, attn_implementation="eager")
     # The default configuration has whisper-tiny's sizes.
-    return networks._randomised(WhisperForConditionalGeneration(WhisperConfig(attn_implementation="eager")))
+    return networks.randomised(WhisperForConditionalGeneration(WhisperConfig(attn_implementation="eager")))
 
 
 class _Encoder(torch.nn.Module):  # type: ignore[misc]

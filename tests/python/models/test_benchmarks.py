@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks import bandwidth, catalogue, command, latency, webgpu
+from benchmarks import bandwidth, catalogue, command, held_out_networks, latency, webgpu
 from benchmarks.applications import exported, published, stripped
 from benchmarks.applications.exporting import in_float32
 from benchmarks.checks import checked_error, cpu_session
@@ -18,6 +18,7 @@ from benchmarks.peer_process import PeerProcess
 
 def test_the_command_lists_every_row():
     assert list(bandwidth.ROWS) == command.BANDWIDTH_ROWS
+    assert list(held_out_networks.BUILDERS) == command.HELD_OUT_NETWORKS
     assert [*exported.CASES, *published.MODELS] == command.APPLICATIONS
 
 

@@ -1,4 +1,4 @@
-"""keep_awake, which gives the GPU idle work between runs. Whether that holds its clocks is for the benchmarks to say."""
+"""keep_awake, which gives the GPU idle work between runs. Whether that holds its clocks is for a benchmark to say."""
 
 import subprocess
 import sys
