@@ -32,6 +32,7 @@ import onnxruntime as ort
 import onnxruntime_ep_vulkan as vulkan
 from benchmarks import chart, webgpu
 from benchmarks.checks import PRECISIONS
+from benchmarks.peer_process import PeerProcess
 from onnxruntime_ep_vulkan._cli.model_arguments import add_option_argument
 
 ROWS = ["resnet50-1", "resnet50-32", "mobilenetv2-1", "bert-1", "bert-32", "vit-1"]
@@ -212,7 +213,7 @@ def _benchmark(arguments: argparse.Namespace) -> int:
         sys.exit(f"benchmarks: {error}")
     _drop_missing_peers(arguments)
     with contextlib.ExitStack() as stack:
-        compiling = {}
+        compiling: dict[str, PeerProcess] = {}
         for name in suites.keys() & _BESIDE_PYTORCH:
             compiling |= suites[name].start_compiling(arguments)
         for peer in compiling.values():

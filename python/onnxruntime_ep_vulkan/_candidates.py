@@ -1,11 +1,14 @@
 """Runs a model on chosen candidates, and reads what each dispatch took."""
 
+import contextlib
 import dataclasses
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ._measure import open_session, read_report
 from ._provider import with_debug
@@ -13,6 +16,7 @@ from ._runs import Feeds, runner
 
 # The arrays, or a function of the session that makes them.
 FeedSource = Feeds | Callable[[Any], Feeds]
+_AN_HOUR_MS = "3600000"
 
 
 @dataclasses.dataclass
@@ -34,6 +38,20 @@ class Trial:
     outputs: list[Any]
     launches: list[Launch]
     """With the least time that each took."""
+
+
+@contextlib.contextmanager
+def steady_clocks(options: Mapping[str, str]) -> Iterator[None]:
+    """A driver lowers the clocks while candidates compile, and times at different clocks cannot be compared."""
+    from onnxruntime.datasets import get_example
+
+    awake = {key: options[key] for key in options.keys() & {"device_id", "cache_dir"}} | {"keep_awake": _AN_HOUR_MS}
+    session = open_session(Path(get_example("sigmoid.onnx")), awake, cpu_fallback=False, quiet=True)
+    session.run(None, {each.name: np.zeros(each.shape, np.float32) for each in session.get_inputs()})
+    try:
+        yield
+    finally:
+        del session
 
 
 def try_candidate(

@@ -8,6 +8,7 @@ namespace ortvk::kernels {
 
 std::vector<uint32_t> Dispatch::scalars(ir::Evaluator& sizes, int64_t pass) const {
   std::vector<uint32_t> words;
+  words.reserve(2 * wide.size() + narrow.size());
   for (const ir::Expr& parameter : wide) {
     const auto value = static_cast<uint64_t>(sizes.evaluate(parameter).integer);
     words.insert(words.end(), {static_cast<uint32_t>(value), static_cast<uint32_t>(value >> 32U)});

@@ -122,7 +122,7 @@ def test_names_outside_the_encoding_are_printed(monkeypatch):
 
 
 def test_ctrl_c_ends_a_command_quietly(monkeypatch):
-    monkeypatch.setattr(bench_command, "measure", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(bench_command, "measure", lambda *_: signal.default_int_handler(signal.SIGINT, None))
     assert main(["bench", "model.onnx"]) == 130
 
 

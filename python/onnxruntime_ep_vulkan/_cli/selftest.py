@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
-from .._candidates import try_candidate
+from .._candidates import steady_clocks, try_candidate
 from .._devices import devices
 from .._differences import difference
 from .._library import version
@@ -51,7 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
     only = arguments.only.strip().lower()
     with Progress("checking") as progress:
         report["kernels"] = list(_check_all(options, only, progress))
-        report["layers"] = [] if only else list(_time_layers(options, progress))
+        with steady_clocks(options):
+            report["layers"] = [] if only else list(_time_layers(options, progress))
     if not report["kernels"]:
         raise ValueError(f"no kernel's name starts with {only!r} on this device")
     print(json.dumps(report, indent=2) if arguments.json else _describe(report))

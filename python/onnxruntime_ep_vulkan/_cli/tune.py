@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._candidates import steady_clocks
 from .._devices import devices
 from .._progress import Progress
 from .._provider import resolve_options, with_debug
@@ -52,7 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         listing = with_debug(options, "every_tile")
         pending = (standard_survey(dtype, listing) for dtype in (np.float16, np.float32))
-    surveys, counts = _measure(pending, seconds)
+    with steady_clocks(options):
+        surveys, counts = _measure(pending, seconds)
 
     if arguments.model:
         stored = store(options, [], {problem: name for each in surveys for problem, name in each.choices().items()})

@@ -19,6 +19,7 @@ GemvBodies::GemvBodies(const Target& target)
       product_(std::get<ir::Product>(node_.op)),
       format_(product_.format.value_or(ir::Format{})),
       row_shape_(node_.shape.begin(), node_.shape.end() - 1),
+      rows_(ir::product(row_shape_)),
       columns_(node_.shape.back().offset()),
       weights_{product_.b},
       chunks_(ceil_div(product_.extents[0], format_.width).offset()) {

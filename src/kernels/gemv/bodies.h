@@ -22,7 +22,7 @@ class GemvBodies {
 
   [[nodiscard]] const ir::Product& product() const { return product_; }
   [[nodiscard]] bool is_quantized() const { return is_integer(format_.type); }
-  [[nodiscard]] ir::Size rows() const { return ir::product(row_shape_); }
+  [[nodiscard]] const ir::Size& rows() const { return rows_; }
   [[nodiscard]] int64_t columns() const { return columns_; }
   [[nodiscard]] int64_t weight_count() const { return std::ssize(weights_); }
   /// Of one load each, along the depth.
@@ -41,6 +41,7 @@ class GemvBodies {
   const ir::Product& product_;
   ir::Format format_;
   ir::Shape row_shape_;
+  ir::Size rows_;
   int64_t columns_;
   std::vector<ir::Expr> weights_;
   int64_t chunks_;

@@ -20,8 +20,14 @@ class Planner {
  public:
   Planner(const Schedule& schedule, size_t input_count, const WeightBuffers& weights, ir::Evaluator& sizes,
           std::span<const kernels::Aliasing> ways)
-      : graph_(schedule.graph()), late_(schedule.key().late), sizes_(sizes), tensors_(graph_.size()) {
+      : schedule_(schedule),
+        graph_(schedule.graph()),
+        late_(schedule.key().late),
+        sizes_(sizes),
+        tensors_(graph_.size()) {
     plan_.reads_input.resize(input_count);
+    tensors_.reserve(graph_.size() + schedule.order().size());
+    pending_.reserve(schedule.order().size());
     for (const ir::ValueId value : schedule.order()) {
       const ir::Node& node = graph_[value];
       Region& region = tensor(value).region;
@@ -69,13 +75,19 @@ class Planner {
 
   Plan finish(const Options& options, int64_t largest_block) {
     place_scratch(options, largest_block);
-    std::stable_sort(pending_.begin(), pending_.end(),
-                     [](const Pending& a, const Pending& b) { return a.wave < b.wave; });
+    // A step is large, so only pointers move.
+    std::vector<Pending*> in_order(pending_.size());
+    std::ranges::transform(pending_, in_order.begin(), [](Pending& pending) { return &pending; });
+    std::stable_sort(in_order.begin(), in_order.end(),
+                     [](const Pending* a, const Pending* b) { return a->wave < b->wave; });
     int wave = 0;
-    for (Pending& pending : pending_) {
+    plan_.steps.reserve(pending_.size());
+    for (Pending* next : in_order) {
+      Pending& pending = *next;
       Step& step = plan_.steps.emplace_back(std::move(pending.step));
       step.barrier = std::exchange(wave, pending.wave) != pending.wave;
       const double touched = visits(step.value);
+      step.regions.reserve(pending.tensors.size());
       for (size_t i = 0; i < pending.tensors.size(); ++i) {
         const kernels::BufferUse& use = step.dispatch->buffers[i];
         plan_.can_fail |= use.value == kernels::kStatus;
@@ -113,6 +125,7 @@ class Planner {
 
   void add(Step step, size_t workspace) {
     Pending pending{std::move(step), {}, std::max(last_wave_ - kFurthestAhead, 0)};
+    pending.tensors.reserve(pending.step.dispatch->buffers.size());
     for (const kernels::BufferUse& use : pending.step.dispatch->buffers) {
       pending.tensors.push_back(use.value == kernels::kWorkspace ? workspace : home_of(std::max(use.value, 0)));
       if (use.value == kernels::kStatus) continue;
@@ -126,11 +139,13 @@ class Planner {
 
   /// The most elements that a node can read of one tensor: a gather reads far fewer than its table has.
   double visits(ir::ValueId value) {
-    ir::Shape domain = graph_[value].domain();
-    if (const auto found = aliases_.find(value); found != aliases_.end())
-      domain[found->second->axis] = found->second->count;
+    const ir::Shape& domain = schedule_.domain(value);
+    const auto alias = aliases_.find(value);
     double count = 1;
-    for (const ir::Size& extent : domain) count *= static_cast<double>(sizes_.evaluate(extent));
+    for (size_t axis = 0; axis < domain.size(); ++axis) {
+      const bool is_written_range = alias != aliases_.end() && alias->second->axis == axis;
+      count *= static_cast<double>(sizes_.evaluate(is_written_range ? alias->second->count : domain[axis]));
+    }
     return count;
   }
 
@@ -163,6 +178,7 @@ class Planner {
     plan_.live_bytes = live_peak(lifetimes);
   }
 
+  const Schedule& schedule_;
   const ir::Graph& graph_;
   const std::set<ir::ValueId>& late_;
   ir::Evaluator& sizes_;

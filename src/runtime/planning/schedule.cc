@@ -102,8 +102,11 @@ Schedule::Schedule(ir::Graph graph, const Context& context, size_t symbol_count)
       order_(passes::order_with_aliases_last(graph_)),
       aliases_(passes::find_aliases(graph_, order_)),
       key_(graph_, order_, symbol_count) {
+  domains_.resize(graph_.size());
   for (const ir::ValueId value : order_) {
-    if (graph_[value].is_computed()) entries_.push_back({value, nullptr, {}});
+    if (!graph_[value].is_computed()) continue;
+    entries_.push_back({value, nullptr, {}});
+    domains_[static_cast<size_t>(value)] = graph_[value].domain();
   }
 }
 
@@ -133,6 +136,7 @@ std::vector<Launch> Schedule::launches(const Context& context, ir::Evaluator& si
   for (size_t i = 0; i < ways.size(); ++i) given[aliases_[i].value] = ways[i];
   while (true) {
     std::vector<Launch> launches;
+    launches.reserve(entries_.size());
     std::vector<ReadyVariant*> unbuilt;
     std::set<std::string> unchecked;
     for (Entry& entry : entries_) {

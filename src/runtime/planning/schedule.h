@@ -49,6 +49,8 @@ class Schedule {
 
   [[nodiscard]] const ir::Graph& graph() const { return graph_; }
   [[nodiscard]] const std::vector<ir::ValueId>& order() const { return order_; }
+  /// Of a computed node.
+  [[nodiscard]] const ir::Shape& domain(ir::ValueId value) const { return domains_[static_cast<size_t>(value)]; }
   [[nodiscard]] const std::vector<passes::Alias>& aliases() const { return aliases_; }
   [[nodiscard]] const gpu::Capabilities& capabilities() const { return traits_.capabilities; }
   [[nodiscard]] const PlanKey& key() const { return key_; }
@@ -79,6 +81,7 @@ class Schedule {
   std::vector<ir::ValueId> order_;
   std::vector<passes::Alias> aliases_;
   PlanKey key_;
+  std::vector<ir::Shape> domains_;
   std::vector<Entry> entries_;
   std::map<const kernels::Dispatch*, std::shared_ptr<const gpu::Pipeline>> sliced_;
 };

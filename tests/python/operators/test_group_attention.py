@@ -4,7 +4,18 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PROVIDER_ERRORS, Graph, Session, assert_close, integers, normal, reference, uniform
+from harness import (
+    CONTRIB,
+    PROVIDER_ERRORS,
+    RUNTIME,
+    Graph,
+    Session,
+    assert_close,
+    integers,
+    normal,
+    reference,
+    uniform,
+)
 
 HEADS, KEY_HEADS = 4, 2
 
@@ -153,6 +164,7 @@ def test_a_float8_cache_is_a_float_cache_of_the_rounded_rows():
     graph.assert_matches_cpu(*attend(graph, *[None] * 5, scale, scale, **attributes), expect=lambda **_: want)
 
 
+@pytest.mark.skipif(RUNTIME < (1, 32), reason="the runtime's operator lacks the input")
 @pytest.mark.parametrize("window", [{}, {"local_window_size": 4, "sliding_window_cache": 1}])
 @pytest.mark.parametrize(("new", "counts", "lengths"), [(6, [6, 2, 0], [6, 11, 7]), (1, [1, 0, 1], [1, 9, 14])])
 def test_padded_chunks(new, counts, lengths, window):

@@ -1,7 +1,5 @@
 """keep_awake, which gives the GPU idle work between runs. Whether that holds its clocks is for a benchmark to say."""
 
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +7,7 @@ import numpy as np
 import onnx
 
 from harness import Graph, Session, assert_close, normal
+from processes import last_line
 
 
 def negation():
@@ -60,4 +59,4 @@ session = onnxruntime.InferenceSession(sys.argv[1], providers=[vulkan.provider(k
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 print(session.run(None, {"x": numpy.ones(80, "float32")})[0][0])
 """
-    assert float(subprocess.check_output([sys.executable, "-c", script, tmp_path / "model.onnx"], timeout=120)) == -1
+    assert float(last_line(script, tmp_path / "model.onnx")) == -1
