@@ -31,6 +31,8 @@ def environment() -> dict[str, str]:
     prepend("PYTHONPATH", SITE)
     prepend("LD_LIBRARY_PATH", VULKAN / "lib")
     prepend("VK_ADD_LAYER_PATH", VULKAN / "layers")
+    # Many tests start a Python, which without cached bytecode spends a second compiling what it imports.
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
     variables.setdefault("ORT_VULKAN_BENCH_MODELS", str(HOME / "models"))
     if not (_has_gpu() or "VK_DRIVER_FILES" in variables or "VK_ICD_FILENAMES" in variables):
         log("no GPU found: using the software driver lavapipe (ORT_VULKAN_ALLOW_SOFTWARE=1, VK_DRIVER_FILES)")

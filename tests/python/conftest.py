@@ -17,6 +17,7 @@ VALIDATING = pytest.StashKey[bool]()
 
 def pytest_addoption(parser):
     parser.addoption("--models", action="store_true", help="add the tests that need larger models or downloads")
+    parser.addoption("--slow", action="store_true", help="add slow variants of tests that always run")
     parser.addoption("--large", action="store_true", help="add the tests that need gigabytes of memory")
     parser.addoption("--seeds", default="0:150", metavar="FIRST:END", help="the seeds of the random graphs")
     parser.addoption("--mask", metavar="NAMES", help="weaken every device by these trait masks, comma-separated")
@@ -55,6 +56,11 @@ def pytest_report_header(config):
 
 def pytest_ignore_collect(collection_path, config):
     return True if collection_path in MODEL_TESTS and not config.getoption("--models") else None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("needs --slow")
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

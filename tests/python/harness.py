@@ -61,6 +61,11 @@ BFLOAT16 = helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
 _draws = collections.Counter()
 
 
+def slow(*values):
+    """A case of a parametrised test that runs only with --slow."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def _random():
     """Seeded by the running test and its number of draws so far, so that a test run alone sees the same data."""
     test = os.environ.get("PYTEST_CURRENT_TEST", "")

@@ -11,6 +11,7 @@ def test_identify_files():
     assert run_example("identify_files", __file__)[-1] == f"{__file__}: Python source"
 
 
+@pytest.mark.slow
 def test_read_text(tmp_path):
     Image.fromarray(page(["Total due"], (160, 64))).save(tmp_path / "page.png")
     assert run_example("read_text", tmp_path / "page.png", "--side", "64")[-1] == "Total due"

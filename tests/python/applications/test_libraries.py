@@ -10,6 +10,7 @@ from PIL import Image
 from applications.pages import page
 from applications.unedited import assert_same_on_vulkan, piper_voice, speech
 from examples.rank_sentences import MODEL
+from harness import slow
 
 pytestmark = pytest.mark.usefixtures("in_folder")
 
@@ -31,7 +32,7 @@ def test_voice_detector_of_faster_whisper():
 
 
 @pytest.mark.downloads
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [2, slow(0)])
 def test_fastembed(workers):
     shutil.copytree(snapshot_download(MODEL, allow_patterns=["*.json", "onnx/model.onnx"]), "model")
     Path("model/onnx/model.onnx").rename("model/model.onnx")

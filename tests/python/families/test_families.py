@@ -11,11 +11,12 @@ import onnxruntime_ep_vulkan as vulkan
 from benchmarks.checks import PRECISIONS
 from benchmarks.llama import without_int8_activations
 from decoding import VulkanModel, assert_logits_close, cpu_model
+from harness import slow
 
 PROMPT = [5, 71, 33, 220, 64, 9, 48, 150, 7, 99, 18]
 MORE = [12, 80, 3, 57, 41, 26, 190, 17, 68, 35, 74, 52]
 # The builder has float16 only for GPUs.
-BUILDS = [("fp16", "webgpu"), ("int4", "webgpu"), ("fp32", "cpu"), ("int4", "cpu")]
+BUILDS = [("fp16", "webgpu"), ("int4", "cpu"), slow("int4", "webgpu"), slow("fp32", "cpu")]
 
 
 def reference_of(folder, *recipe):
@@ -60,7 +61,7 @@ def test_quantized_caches(scheme, tmp_path):
     )
 
 
-@pytest.mark.parametrize("family", ["qwen3", "gemma3", "gptoss"])
+@pytest.mark.parametrize("family", ["gptoss", slow("qwen3"), slow("gemma3")])
 def test_the_engine_gives_each_request_its_own_tokens(family, tmp_path):
     paged = build(tmp_path / "paged", family, "fp16", "webgpu", "use_paged_attention=true", "paged_block_size=16")
     model, prompts = VulkanModel(paged, tmp_path / "report.json"), decoding.ragged_prompts(16, END)

@@ -21,6 +21,7 @@ from harness import (
     assert_close,
     assert_model_matches_cpu,
     both_providers,
+    device,
     ep_devices,
     normal,
     reference,
@@ -106,6 +107,7 @@ def test_another_device_compiles_again(mask):
     assert_close(loaded.run(None, graph.feeds[0])[0], reference(model, graph.feeds)[0][0])
 
 
+@pytest.mark.skipif("not device().matrices", reason="precision=fp16 changes nothing without matrices")
 def test_options_that_change_results_stay_on():
     graph = Graph({"x": normal((64, 64))})
     model = graph.model(graph.op("MatMul", "x", normal((64, 64))))
