@@ -107,8 +107,9 @@ def test_another_device_compiles_again(mask):
     assert_close(loaded.run(None, graph.feeds[0])[0], reference(model, graph.feeds)[0][0])
 
 
-@pytest.mark.skipif("not device().matrices", reason="precision=fp16 changes nothing without matrices")
 def test_options_that_change_results_stay_on():
+    if not device().matrices:
+        pytest.skip("precision=fp16 changes nothing without matrices")
     graph = Graph({"x": normal((64, 64))})
     model = graph.model(graph.op("MatMul", "x", normal((64, 64))))
     writer = compile_model(model, {"precision": "fp16"})
