@@ -41,3 +41,13 @@ def test_room_includes_only_what_it_may(room):
 def test_the_rule_catches(include):
     text = f'#include <vector>\n#include "ir/error.h"\n#include "passes/fuse.h"\n#include {include}\n'
     assert forbidden_includes("passes", text) == [include[1:-1]]
+
+
+def test_no_macro_hides_a_function_of_the_prelude():
+    """The compiler says nothing of it, and the prelude's own macros would then call the macro."""
+    shaders = {path.name: path.read_text() for path in SOURCES.rglob("*") if path.suffix in (".glsl", ".comp")}
+    prelude = shaders["prelude.glsl"]
+    prelude += "".join(shaders[name] for _, name in INCLUDE.findall(prelude))
+    functions = set(re.findall(r"^ *\w+ (\w+)\(.*\) \{", prelude, re.MULTILINE))
+    assert {"quotient", "op_less", "load_128"} <= functions
+    assert functions & set(re.findall(r"#define (\w+)", "".join(shaders.values()))) == set()

@@ -26,7 +26,7 @@ WIDE_INTEGER(uint64_t)
 #define uint64_t uvec2
 #define WORDS_64(low, high) uvec2(low, high)
 #define WORDS_OF(x) uvec2(x)
-#define WIDENED(T, x) T(widened(x))
+#define WIDENED(T, x) T(pair_of(x))
 #define FLOAT_OF_64(x) float_of(x)
 #define ADVANCED(address, count, bytes) op_add(address, full_product(uint(count), uint(bytes)))
 
@@ -53,10 +53,10 @@ uvec2 full_product(uint a, uint b) {
 WIDE_INTEGER(ivec2, int)
 WIDE_INTEGER(uvec2, uint)
 
-uvec2 widened(bool x) { return uvec2(x, 0); }
-uvec2 widened(int x) { return uvec2(x, x >> 31); }
-uvec2 widened(uint x) { return uvec2(x, 0); }
-uvec2 widened(float x) {
+uvec2 pair_of(bool x) { return uvec2(x, 0); }
+uvec2 pair_of(int x) { return uvec2(x, x >> 31); }
+uvec2 pair_of(uint x) { return uvec2(x, 0); }
+uvec2 pair_of(float x) {
   precise const float high = trunc(abs(x) * (1.0 / 4294967296.0));
   precise const float low = abs(x) - high * 4294967296.0;
   return x < 0.0 ? op_subtract(uvec2(0), uvec2(low, high)) : uvec2(low, high);
@@ -78,7 +78,7 @@ uvec4 long_division(uvec2 a, uvec2 b) {
   for (int bit = findMSB(a.y) + 32 - highest_of_b; bit >= 0; --bit) {
     const uvec2 multiple = shifted_left(b, uint(bit));
     const bool fits = op_less_equal(multiple, a);
-    whole = shifted_left(whole, 1u) | widened(fits);
+    whole = shifted_left(whole, 1u) | pair_of(fits);
     if (fits) a = op_subtract(a, multiple);
   }
   return uvec4(whole, a);

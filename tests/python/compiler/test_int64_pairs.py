@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from harness import Const, Graph, assert_matches_cpu, integers
+from harness import Const, Graph, assert_matches_cpu, integers, normal
 
 PAIRS = {"debug": "no_int64"}
 EDGES = [
@@ -85,3 +85,12 @@ def test_powers_and_large_angles():
         expect=[np.int64([3**39, -(3**39), 1])],
     )
     assert_matches_cpu("Sin", np.float32([1, 100, -1e5, 3e9, 1e30]), options=PAIRS)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_padding_of_a_length_that_an_input_gives(dtype):
+    """The product compares each position with a 64-bit size."""
+    graph = Graph({"x": normal((1, 64, 40), dtype), "end": np.int64([27])})
+    x = graph.op("Slice", "x", [0], "end", [2])
+    y = graph.op("Conv", graph.op("Relu", x), normal((96, 64, 7), dtype, scale=0.1), pads=[3, 3])
+    graph.assert_matches_cpu(y, options=PAIRS)
