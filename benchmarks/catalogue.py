@@ -7,11 +7,14 @@ import importlib.metadata
 import multiprocessing
 import os
 import sys
+import types
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import onnx
 import torch
+from onnxruntime import quantization
 
 from benchmarks import held_out_networks, networks
 
@@ -83,9 +86,23 @@ def _start_worker() -> None:
     sys.stdout = sys.stderr
 
 
+def _quantize(path: Path, feeds: networks.Feeds) -> None:
+    """As ONNX Runtime's manual advises: a transformer dynamically, and a convolutional network in QDQ form."""
+    model = onnx.load(path)
+    del model.graph.value_info[:]  # The quantiser transposes weights, and leaves their declared shapes.
+    if any(node.op_type == "Softmax" for node in model.graph.node):
+        quantization.quantize_dynamic(model, path, op_types_to_quantize=["MatMul", "Gemm"])
+    else:
+        once = types.SimpleNamespace(get_next=functools.partial(next, iter([feeds]), None))
+        quantization.quantize_static(model, path, once, per_channel=True)
+
+
 def _export(file: ModelFile) -> None:
     built = network(file.network)
     partial = file.path.with_suffix(f".{os.getpid()}.onnx")
     # The exporter takes a size of 1 in the example for a constant.
-    networks.export(built.module, built.feeds(file.batch or 2), partial, file.dtype, dynamic=file.batch is None)
+    feeds, dtype = built.feeds(file.batch or 2), "float32" if file.dtype == "int8" else file.dtype
+    networks.export(built.module, feeds, partial, dtype, dynamic=file.batch is None)
+    if file.dtype == "int8":
+        _quantize(partial, feeds)
     partial.replace(file.path)

@@ -15,13 +15,19 @@ class Precision:
     product_dtype: str
     options: dict[str, str]
     tolerance: float
-    """Of the relative L2 error against the float32 model on the CPU provider."""
+    """Of the relative L2 error against the float32 model on the CPU provider. For int8, a multiple of its own."""
+
+    @property
+    def input_dtype(self) -> str:
+        return "float32" if self.file_dtype == "int8" else self.file_dtype
 
 
 PRECISIONS = {
     "float16": Precision("float16", "float16", {}, 1e-2),
     "float32": Precision("float32", "float32", {}, 1e-4),
     "mixed": Precision("float32", "float16", {"precision": "fp16"}, 1e-2),
+    "tf32": Precision("float32", "tf32", {"precision": "tf32"}, 1e-2),
+    "int8": Precision("int8", "int8", {}, 1.5),
 }
 
 

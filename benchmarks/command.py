@@ -7,6 +7,7 @@ language: decoding and prompts beside compiled PyTorch. By default only on a GPU
 Only when --suites names them:
 held-out:     models that no kernel was tuned on, in float16 beside the CUDA graph and torch.compile.
 bandwidth:    elementwise operators, transposes, norms, softmax and reductions, against a copy.
+arithmetic:   the TFLOP/s of one large product, and of attention over as many tokens.
 decoders:     int4 Llamas of 1B and 8B beside llama.cpp, gpt-oss and Qwen3.5: steps of 1 to 32 sequences, and prompts.
 start:        the time to ResNet-50's first result in a new process, with cold and with warm caches.
 applications: speech, detection, OCR, image generation and more, beside the CPU and WebGPU providers. The published
@@ -67,7 +68,12 @@ def _parse() -> argparse.Namespace:
         text = f"{meaning}: {' '.join(choices)} (default: {'all' if default == choices else ' '.join(default)})"
         parser.add_argument(flag, nargs=nargs, choices=choices, default=default, metavar="NAME", help=text)
 
-    add_list("--suites", [*SUITES, "held-out", "bandwidth", "decoders", "start", "applications"], SUITES, "benchmarks")
+    add_list(
+        "--suites",
+        [*SUITES, "held-out", "bandwidth", "arithmetic", "decoders", "start", "applications"],
+        SUITES,
+        "benchmarks",
+    )
     add_list("--rows", ROWS, ROWS, "model and batch size")
     add_list("--language-rows", LANGUAGE_ROWS, LANGUAGE_ROWS, "alone, these select that suite")
     add_list("--held-out-rows", HELD_OUT_ROWS, HELD_OUT_ROWS, "rows of that suite")
@@ -75,7 +81,7 @@ def _parse() -> argparse.Namespace:
     add_list("--decoder-rows", DECODER_ROWS, DECODER_ROWS, "rows of that suite")
     add_list("--applications", APPLICATIONS, APPLICATIONS, "rows of that suite")
     types = ["float16", "float32"]
-    add_list("--types", list(PRECISIONS), types, "mixed is a float32 file with precision=fp16")
+    add_list("--types", list(PRECISIONS), types, "mixed and tf32 are a float32 file with precision=fp16 and tf32")
     add_list("--peers", PEERS, PEERS, "none or more of", nargs="*")
     add_option_argument(parser)
     parser.add_argument("--free-sizes", action="store_true", help="export latency and held-out rows with free sizes")
@@ -85,6 +91,7 @@ def _parse() -> argparse.Namespace:
         "--peer-limit", type=float, default=60, metavar="SECONDS", help="for WebGPU to load and run (default: 60)"
     )
     parser.add_argument("--megabytes", type=int, default=256, help="a bandwidth row's input, in MiB (default: 256)")
+    parser.add_argument("--size", type=int, default=4096, help="of an arithmetic row (default: %(default)s)")
     parser.add_argument(
         "--write-stripped",
         type=Path,
@@ -117,7 +124,9 @@ def _parse() -> argparse.Namespace:
         if arguments.language_rows is not LANGUAGE_ROWS:
             arguments.suites = SUITES if others_chosen else ["language"]
         elif others_chosen or all(device.id is None or device.type == "software" for device in vulkan.devices()):
-            arguments.suites = ["latency", "shapes"]
+            arguments.suites = ["latency"] if "int8" in arguments.types else ["latency", "shapes"]
+    if "int8" in arguments.types and {"shapes", "start", "bandwidth"} & set(arguments.suites):
+        parser.error("only the latency suite has int8 rows")
     return arguments
 
 
@@ -188,7 +197,7 @@ def main() -> int:
 def _benchmark(arguments: argparse.Namespace) -> int:
     began = time.monotonic()
     # PyTorch takes seconds to import, which --help and a mistyped argument need not wait for.
-    from benchmarks import bandwidth, cuda_graph, held_out, language, latency, shapes, start
+    from benchmarks import arithmetic, bandwidth, cuda_graph, held_out, language, latency, shapes, start
     from benchmarks.applications import published
     from benchmarks.applications import suite as applications
     from benchmarks.decoders import suite as decoders
@@ -199,7 +208,7 @@ def _benchmark(arguments: argparse.Namespace) -> int:
         return 0
     # The shapes come first, so that they find no pipeline that another suite has made.
     modules = {"shapes": shapes, "start": start, "bandwidth": bandwidth, "held-out": held_out, "latency": latency}
-    modules |= {"language": language, "decoders": decoders, "applications": applications}
+    modules |= {"arithmetic": arithmetic, "language": language, "decoders": decoders, "applications": applications}
     suites = {name: module for name, module in modules.items() if name in arguments.suites}
     if arguments.export_only:
         exported = _export(suites, arguments)

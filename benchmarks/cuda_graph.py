@@ -43,10 +43,9 @@ def capture(
 
     With `fuse`, what is replayed is the work of torch.compile. With `pinned`, the feeds lie in pinned memory.
     """
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = dtype == "tf32"
     torch.backends.cudnn.benchmark = True
-    compute_type = getattr(torch, dtype)
+    compute_type = torch.float32 if dtype == "tf32" else getattr(torch, dtype)
     module = copy.deepcopy(module).to("cuda", compute_type, memory_format=torch.channels_last)
     host = [torch.from_numpy(array).pin_memory() if pinned else torch.from_numpy(array) for array in feeds.values()]
     device = [tensor.cuda() for tensor in host]

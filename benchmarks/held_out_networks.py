@@ -43,7 +43,8 @@ def _densenet() -> Network:
 
 def _text(model: Any, length: int, inputs: tuple[str, ...] = ("input_ids", "attention_mask")) -> Network:
     def feeds(batch: int) -> Feeds:
-        return {name: tokens(batch, length, model.config.vocab_size)[name] for name in inputs}
+        drawn = tokens(batch, length, model.config.vocab_size)
+        return {name: drawn[name] for name in inputs}
 
     return Network(OneOutput(randomised(model), list(inputs), _HIDDEN).eval(), feeds)
 

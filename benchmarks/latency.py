@@ -1,7 +1,9 @@
 """The latency of whole models, host array to host array, beside PyTorch and ONNX Runtime's other providers."""
 
 import argparse
+import dataclasses
 import functools
+import math
 import re
 import statistics
 import sys
@@ -70,11 +72,14 @@ def _measure(
 ) -> Result:
     precision = PRECISIONS[name]
     file = _file(row, precision.file_dtype, arguments)
-    case = (cast(feeds, precision.file_dtype), expected, precision, arguments)
+    if name == "int8":
+        cpu_error = checked_error(cpu_session(file.path).run(None, feeds)[0], expected, math.inf)
+        precision = dataclasses.replace(precision, tolerance=precision.tolerance * cpu_error)
+    case = (cast(feeds, precision.input_dtype), expected, precision, arguments)
     sides: dict[str, Callable[[], Result]] = {"vulkan": functools.partial(_on_vulkan, file.path, *case)}
     if name == "mixed":
         sides["upload"] = functools.partial(_extra_upload, feeds, arguments)
-    elif "cuda" in arguments.peers:
+    elif name != "int8" and "cuda" in arguments.peers:
         sides["cuda"] = functools.partial(_on_cuda, _network(row).module, *case)
     if compiled:
         sides["compile"] = functools.partial(_checked_compiled, compiled, expected, precision)
@@ -87,17 +92,22 @@ def _measure(
     return result
 
 
+def _name_and_batch(row: str) -> tuple[str, int]:
+    name, _, batch = row.rpartition("-")
+    return name, int(batch)
+
+
 def _network(row: str) -> Network:
-    return catalogue.network(row.rpartition("-")[0])
+    return catalogue.network(_name_and_batch(row)[0])
 
 
 def _feeds(row: str) -> Feeds:
-    return _network(row).feeds(int(row.rpartition("-")[2]))
+    return _network(row).feeds(_name_and_batch(row)[1])
 
 
 def _file(row: str, dtype: str, arguments: argparse.Namespace) -> ModelFile:
-    network, _, batch = row.rpartition("-")
-    return ModelFile(network, None if arguments.free_sizes else int(batch), dtype)
+    name, batch = _name_and_batch(row)
+    return ModelFile(name, None if arguments.free_sizes else batch, dtype)
 
 
 def _on_cpu(model: Path, feeds: Feeds, arguments: argparse.Namespace) -> tuple[NDArray[Any], float | None]:
@@ -165,7 +175,7 @@ def _matrix_share(work: list[dict[str, Any]]) -> float:
     """The share of the FLOPs of products and attention that runs on cooperative matrices."""
     products = [each for each in work if each["kernel"].startswith(("gemm", "gemv", "attention"))]
     total = sum(each["flops"] for each in products)
-    on_matrices = sum(each["flops"] for each in products if re.search(r"\.(staged|direct)/", each["kernel"]))
+    on_matrices = sum(each["flops"] for each in products if re.search(r"\.(staged|direct)", each["kernel"]))
     return on_matrices / total if total else 0.0
 
 
@@ -197,8 +207,9 @@ def describe(results: list[Result], arguments: argparse.Namespace, title: str = 
     measured = {(each["row"], each["type"]): with_speeds(each) for each in results}
     for (row, _), each in measured.items():
         half = measured.get((row, "float16"), {}).get("vulkan_ms")
-        if half and {"upload_ms", "vulkan_ms"} <= each.keys():
+        if half and "vulkan_ms" in each and each["type"] in ("mixed", "int8"):
             each["over_float16"] = each["vulkan_ms"] / half
+        if half and {"upload_ms", "vulkan_ms"} <= each.keys():
             each["net_over_float16"] = (each["vulkan_ms"] - each["upload_ms"]) / half
     parts = [
         x for each in results for x in profiles.sections(f"{each['row']} in {each['type']}", each, arguments.profile)

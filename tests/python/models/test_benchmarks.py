@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks import bandwidth, catalogue, command, held_out_networks, latency, webgpu
+from benchmarks import arithmetic, bandwidth, catalogue, command, held_out_networks, latency, webgpu
 from benchmarks.applications import exported, published, stripped
 from benchmarks.applications.exporting import in_float32
 from benchmarks.checks import checked_error, cpu_session
@@ -28,6 +28,13 @@ def test_bandwidth_rows_are_right():
     results = list(bandwidth.run(arguments))
     assert [each["failures"] for each in results] == [[]] * len(rows)
     assert "100%" in bandwidth.describe(results, arguments)
+
+
+def test_arithmetic_rows_are_right():
+    arguments = argparse.Namespace(size=48, option=[])
+    results = list(arithmetic.run(arguments))
+    assert [each["failures"] for each in results] == [[]] * len(arithmetic.ROWS)
+    assert "attention." in arithmetic.describe(results, arguments)
 
 
 def test_a_mean_needs_every_row():
