@@ -61,6 +61,11 @@ class Layers:
     def linear(self, x: str, depth: int, columns: int) -> str:
         return self("MatMul", x, self.values(depth, columns, scale=depth**-0.5))
 
+    def bfloat16_product(self, x: str, weight: NDArray[Any]) -> str:
+        """From float32 and to it, since NumPy has no bfloat16."""
+        operands = (self("Cast", each, to=onnx.TensorProto.BFLOAT16) for each in (x, weight))
+        return self("Cast", self("MatMul", *operands), to=onnx.TensorProto.FLOAT)
+
     def integer_linear(self, rows: int, depth: int, columns: int) -> str:
         x, weight = self.feed(self.integers(np.uint8, rows, depth)), self.integers(np.int8, depth, columns)
         return self("MatMulInteger", x, weight, np.uint8(120))

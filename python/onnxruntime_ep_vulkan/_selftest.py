@@ -40,6 +40,12 @@ def _product(g: Layers, rows: int = 37) -> Array:
     return _wide(x) @ _wide(weight)
 
 
+def _bfloat16_product(g: Layers) -> Array:
+    x, weight = g.values(37, 456), g.values(456, 42, scale=456**-0.5)
+    g.bfloat16_product(g.feed(x), weight)
+    return _wide(x) @ _wide(weight)
+
+
 def _integer_product(g: Layers) -> Array:
     x, weight = g.integers(np.uint8, 37, 456), g.integers(np.int8, 456, 42)
     g("MatMulInteger", g.feed(x), weight, np.uint8(120), np.int8(-3))
@@ -138,6 +144,8 @@ def cases() -> Iterator[Case]:
 
     yield case("float16 product", np.float16, "gemm.direct gemm.staged gemm.f16 gemm.dot2", _product)
     yield case("float32 product", np.float32, "gemm", _product)
+    yield case("tf32 product", np.float32, "gemm.direct gemm.staged", _product, 5e-4, precision="tf32")
+    yield case("bfloat16 product", np.float32, "gemm.direct gemm.staged", _bfloat16_product, 1e-2)
     yield case("float16 sums", np.float16, "gemm.f16-sums", _product, 5e-3, accumulate="fp16")
     yield case("int8 product", np.float32, "gemm.staged-int8 gemm.dot4", _integer_product)
     yield case("int4 by int8 product", np.float32, "gemm.dot4", lambda g: _int4_product(g, 37, 4), 1e-2)

@@ -57,6 +57,10 @@ struct Format {
   int64_t pitch = 0;
   int64_t width = 0;    ///< The elements in one load. Codes share their zero and their scale within it.
   bool routed = false;  ///< Whether each row has a matrix of its own, which the device picks, as with experts.
+  /// Whether each two neighbouring lines take turns, by `kPairedTerms` terms.
+  bool paired = false;
+  /// The terms of one line that a direct product loads at once. Two lines of them fill a cache line.
+  static constexpr int64_t kPairedTerms = 32;
 
   bool operator==(const Format&) const = default;
 };
@@ -69,6 +73,7 @@ struct Product {
   bool half = false;            ///< Whether the operands may be rounded to float16.
   bool full_precision = false;  ///< Whether `precision=fp16` leaves it alone, since the model has no product here.
   bool half_sums = false;       ///< Whether short runs of the sum may be float16 too.
+  int significand = 24;         ///< The bits of each float32 operand that must be kept, with all of its range.
   /// If not 0, `a` may be rounded to bytes that share a scale in blocks of this many terms, as `b`'s codes do.
   int64_t block = 0;
   /// Whether it has been. Both operands are then `dequantized`, and each code less its zero is a signed byte.

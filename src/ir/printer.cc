@@ -72,11 +72,12 @@ std::string settings_of(const Primitive& op) {
   }
   const auto* product = std::get_if<Product>(&op);
   if (product != nullptr) text += flag(product->half_sums, " half_sums");
+  if (product != nullptr && product->significand != Product().significand) text += cat(" bits ", product->significand);
   if (product != nullptr && product->block != 0)
     text += cat(product->in_blocks ? " in_blocks " : " blocks ", product->block);
   if (product != nullptr && product->format) {
     text += cat(" ", product->format->type, "x", product->format->width, flag(product->format->routed, " routed"),
-                flag(product->gate.defined(), " gated"));
+                flag(product->format->paired, " paired"), flag(product->gate.defined(), " gated"));
   }
   return text;
 }

@@ -92,7 +92,8 @@ Value reduce(const Result& result, Reduction reduction, const Shape& extents, co
 Value product(const Result& result, const Shape& extents, const Term& a, const Term& b, const Finish& finish) {
   const Index outer = ir::axes_over(result.shape);
   const Index inner = ir::axes_over(extents, outer.size());
-  const ir::Product product{extents, a(outer, inner), b(outer, inner), result.type == DType::kF16};
+  ir::Product product{extents, a(outer, inner), b(outer, inner), result.type == DType::kF16};
+  if (result.type == DType::kBF16) product.significand = 8;
   if (product.a.type() != product.b.type())
     fail("the operands' types differ: ", product.a.type(), " and ", product.b.type());
   return add_node(result, product, finished(outer, product.a.type(), finish));

@@ -41,6 +41,7 @@ class Matrix {
     if (load.op() != ir::Op::kLoad) return std::nullopt;
     const ir::DType type = graph_[load->id].type;
     const int64_t width = is_quantized ? kCodesInLoad : kWidestLoadBits / bits(type);
+    if (type == ir::DType::kF16 && is_paired(load)) return ir::Format{type, depth_, width, false, true};
     const auto pitch = pitch_of(load, width);
     // A last load may reach past the depth only with codes, which are never NaN.
     const bool suits = is_quantized ? is_in_blocks(operand)
@@ -63,6 +64,15 @@ class Matrix {
       if (!on.on_axis(axis) && !domain_[axis].is(1)) return false;
     }
     return on.memory;
+  }
+
+  [[nodiscard]] bool is_paired(const Expr& load) const {
+    constexpr int64_t kTerms = ir::Format::kPairedTerms;
+    const ir::Index axes = ir::axes_over(domain_);
+    const Size& line = axes[column_];
+    const Size position =
+        (line / 2 * depth_ + axes.back() / kTerms * kTerms) * 2 + line % 2 * kTerms + axes.back() % kTerms;
+    return load.operand(0).is(1) && depth_ % kTerms == 0 && same(graph_.position(load), position);
   }
 
   /// `x` at one place in each block of the depth.

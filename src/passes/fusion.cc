@@ -44,7 +44,9 @@ class Fuser {
       const auto& readers = uses_.readers(*value);
       const auto joins = [&](ValueId reader) {
         // A mere change of layout must not take an activation away from the primitive that could apply it.
-        if (is_view(graph_[reader]) && graph_[*value].is<ir::Map>() && find_epilogue(graph_[*value])) return false;
+        // Nor must anything take a quantisation away, which lets it store bytes.
+        const Node& map = graph_[*value];
+        if ((is_view(graph_[reader]) || is_bytes(map)) && map.is<ir::Map>() && find_epilogue(map)) return false;
         return graph_[reader].is<ir::Map>() && root_of(reader) == root_of(readers.front()) &&
                is_worth_inlining(*value, graph_[reader]);
       };
@@ -61,7 +63,7 @@ class Fuser {
     for (const ValueId value : uses_.order()) {
       if (!uses_.is_live(value)) continue;
       inline_into(value, [](ValueId) { return false; });
-      if (!graph_[value].is<ir::Map>() || is_reshape(graph_[value])) continue;
+      if (!graph_[value].is<ir::Map>() || is_reshape(graph_[value]) || is_better_a_prologue(value)) continue;
       if (const auto epilogue = find_epilogue(graph_[value])) join_epilogue(value, *epilogue);
     }
   }
@@ -79,6 +81,15 @@ class Fuser {
  private:
   [[nodiscard]] bool is_reshape(const Node& node) const {
     return reads_in_order(graph_, node.result, node.shape) && graph_[node.result->id].type == node.type;
+  }
+
+  static bool is_bytes(const Node& node) { return is_integer(node.type) && bits(node.type) == 8; }
+
+  /// Whether a map only widens bytes, for a reduction that can do so as it reads them.
+  [[nodiscard]] bool is_better_a_prologue(ValueId value) const {
+    if (graph_[value].result.op() != ir::Op::kDequantize || !uses_.is_private(value)) return false;
+    const Node& reader = graph_[uses_.readers(value).front()];
+    return reader.is<ir::Reduce>() && is_worth_inlining(value, reader);
   }
 
   [[nodiscard]] bool allows(const Node& producer, const Node& reader) const {

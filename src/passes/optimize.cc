@@ -63,7 +63,9 @@ void optimize(ir::Graph& graph, const Settings& settings) {
   fuse(graph, settings);
   place_outputs(graph);
   choose_precision(graph, settings);
+  lay_masks(graph, settings);
   pack_weights(graph, settings);
+  join_projections(graph, settings);
   choose_formats(graph, settings);
   quantize_activations(graph, settings);
   fuse_gemv(graph, settings);

@@ -19,8 +19,7 @@ namespace {
 
 /// Rows of packed weights are padded to so many elements: the widest load of float16, or of bytes.
 int64_t row_alignment(ir::DType type) { return is_float(type) ? 8 : 16; }
-/// The terms of one line that a direct product loads at once. Two lines of them fill a cache line.
-constexpr int64_t kPairedTerms = 32;
+constexpr int64_t kPairedTerms = ir::Format::kPairedTerms;
 
 /// The axes of a product that a weight's load runs over.
 struct WeightAxes {
@@ -89,11 +88,11 @@ void pad_channels(ir::Graph& graph, Node& node, Expr& operand) {
 
 /// Packs as [lines, depth], so that a tile or a single row reads along the sum. Where the lanes of a thin product run
 /// along a batch axis, as in a depthwise convolution, it is [depth, lines] instead. For direct products, neighbouring
-/// lines take turns, unless a GEMV may have to stream them.
+/// lines take turns.
 class Packer {
  public:
-  /// `other` is the operand that is not the weight.
-  Packer(ir::Graph& graph, Node& node, WeightAxes axes, Expr& other, const Settings& settings)
+  /// `other` is the operand that is not the weight. A graph that `decodes` has caches.
+  Packer(ir::Graph& graph, Node& node, WeightAxes axes, Expr& other, const Settings& settings, bool decodes)
       : graph_(graph),
         node_(node),
         product_(std::get<ir::Product>(node.op)),
@@ -110,7 +109,7 @@ class Packer {
     const int64_t alignment = row_alignment(product_.a.type());
     padded_depth_ = depth_first_ || depth_ < alignment ? depth_ : round_up(depth_, alignment);
     paired_ = settings.paired_weights && product_.half && !is_thin(roles, node.shape) &&
-              fewest_rows(roles) > settings.tuning.gemv_rows && is_multiple(padded_depth_, kPairedTerms) &&
+              has_many_rows(roles, settings.tuning, decodes) && is_multiple(padded_depth_, kPairedTerms) &&
               is_multiple(lines(), 2);
   }
 
@@ -143,11 +142,14 @@ class Packer {
  private:
   [[nodiscard]] Size lines() const { return ir::product(ir::permuted(domain_, axes_.lines)); }
 
-  /// A convolution has no limit, as it is never a GEMV.
-  [[nodiscard]] int64_t fewest_rows(const ir::ProductAxes& roles) const {
-    int64_t rows = 1;
-    for (const size_t axis : roles.rows) rows *= domain_[axis].is_constant() ? domain_[axis].offset() : 1;
-    return product_.extents.size() == 1 ? rows : INT64_MAX;
+  /// A convolution is never a GEMV. Free rows count as many, except in a decoder, and before a weight as large as a
+  /// vocabulary's, which may be tied to an embedding table.
+  [[nodiscard]] bool has_many_rows(const ir::ProductAxes& roles, const gpu::Tuning& tuning, bool decodes) const {
+    const Shape rows = ir::permuted(domain_, roles.rows);
+    int64_t fewest = 1;
+    for (const Size& extent : rows) fewest *= extent.is_constant() ? extent.offset() : 1;
+    return product_.extents.size() > 1 || fewest > tuning.gemv_rows ||
+           (!ir::is_static(rows) && !decodes && (lines() * depth_).offset() <= tuning.cached_elements);
   }
 
   [[nodiscard]] Shape arranged(const Size& line, const Size& depth) const {
@@ -188,7 +190,9 @@ class Packer {
 }  // namespace
 
 void pack_weights(ir::Graph& graph, const Settings& settings) {
-  for (const ValueId value : graph.order()) {
+  const std::vector<ValueId> order = graph.order();
+  const bool decodes = std::ranges::any_of(order, [&](ValueId value) { return graph[value].is<ir::Append>(); });
+  for (const ValueId value : order) {
     Node& node = graph[value];
     auto* product = std::get_if<ir::Product>(&node.op);
     if (product == nullptr) continue;
@@ -198,7 +202,7 @@ void pack_weights(ir::Graph& graph, const Settings& settings) {
       auto axes = find_weight(graph, node, stored);
       if (!axes) return false;
       Expr packed = stored;
-      Packer(graph, node, std::move(*axes), other, settings).pack(packed, other);
+      Packer(graph, node, std::move(*axes), other, settings, decodes).pack(packed, other);
       operand = ir::replace(operand, stored, packed);
       return true;
     };

@@ -13,6 +13,7 @@ struct Settings {
   gpu::Tuning tuning;
   gpu::Fusion fusion = gpu::Fusion::kAll;
   bool half_products = false;  ///< Whether float32 products may round their operands to float16.
+  bool tf32_products = false;  ///< Whether they need only TF32's bits of them.
   bool half_sums = false;      ///< Whether products of float16 may sum in it, for short runs.
   bool matrices = false;       ///< Whether products of float16 run on matrix hardware.
   gpu::ByteDots byte_dots = gpu::ByteDots::kNone;
@@ -55,8 +56,14 @@ void place_outputs(ir::Graph& graph);
 /// Decides which products round their operands to float16, and how intermediate floats are stored.
 void choose_precision(ir::Graph& graph, const Settings& settings);
 
+/// Lays an attention's masks and biases along its keys, in lines of whole loads.
+void lay_masks(ir::Graph& graph, const Settings& settings);
+
 /// Gives each product's weights the one layout that its kernels read.
 void pack_weights(ir::Graph& graph, const Settings& settings);
+
+/// Makes one product of those that give an attention its queries, keys and values from the same rows.
+void join_projections(ir::Graph& graph, const Settings& settings);
 
 /// Lays quantised weights along their sums, and says of each product's weight how it lies, if a GEMV can stream it.
 void choose_formats(ir::Graph& graph, const Settings& settings);

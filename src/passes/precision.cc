@@ -15,6 +15,7 @@ namespace {
 
 /// A shorter sum does not fill a matrix, and is often geometry, such as positions times frequencies.
 constexpr int64_t kFewestRoundedTerms = 16;
+constexpr int kTf32Bits = 11;
 
 void allow_rounding(Node& node) {
   if (auto* product = std::get_if<ir::Product>(&node.op); product != nullptr && !product->half) {
@@ -47,7 +48,11 @@ void choose_precision(ir::Graph& graph, const Settings& settings) {
   }
   for (const ir::ValueId value : uses.order()) {
     Node& node = graph[value];
-    if (auto* product = std::get_if<ir::Product>(&node.op)) product->half_sums = product->half && settings.half_sums;
+    if (auto* product = std::get_if<ir::Product>(&node.op)) {
+      product->half_sums = product->half && settings.half_sums;
+      if (settings.tf32_products && !product->full_precision)
+        product->significand = std::min(product->significand, kTf32Bits);
+    }
     if (!node.is_computed() || uses.is_output(value)) continue;
     // Statistics, such as the variance of a norm whose rows are not contiguous, may not fit float16.
     const auto* reduce = std::get_if<ir::Reduce>(&node.op);

@@ -123,6 +123,7 @@ ops::Subgraph open_context_node(const ops::Subgraph& partition, runtime::Context
     bind_arguments(saved.subgraph, partition);
     runtime::Options& options = context.options;
     options.half_precision |= saved.options.half_precision;
+    options.tf32_precision |= saved.options.tf32_precision;
     options.half_sums |= saved.options.half_sums;
     if (!options.fusion) options.fusion = saved.options.fusion;
     for (const std::string& name : saved.options.masks) mask(context.traits, name);

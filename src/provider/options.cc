@@ -286,7 +286,11 @@ constexpr auto kOptions = std::to_array<Option>({
      }},
     {"precision",
      [](Value value, Parsed& parsed) {
-       parsed.options.half_precision = value.one_of<bool>({{"model", false}, {"fp16", true}});
+       using Flag = bool runtime::Options::*;
+       const Flag flag = value.one_of<Flag>({{"model", nullptr},
+                                             {"fp16", &runtime::Options::half_precision},
+                                             {"tf32", &runtime::Options::tf32_precision}});
+       if (flag != nullptr) parsed.options.*flag = true;
      }},
     {"accumulate",
      [](Value value, Parsed& parsed) {

@@ -180,6 +180,7 @@ std::string encode(const SavedSubgraph& saved) {
   const runtime::Options& options = saved.options;
   Json text = {{"subgraph", writer.graph(saved.subgraph)},
                {"half_precision", options.half_precision},
+               {"tf32_precision", options.tf32_precision},
                {"half_sums", options.half_sums},
                {"matrices", std::ranges::count(options.masks, "no_matrices") == 0},
                {"compiled", Json::array()}};
@@ -205,7 +206,9 @@ SavedSubgraph decode(std::string_view bytes) {
   const Json text = Json::parse(bytes.substr(0, length));
   const Reader reader(bytes.substr(length));
   SavedSubgraph saved{reader.graph(text.at("subgraph")),
-                      {.half_precision = text.at("half_precision"), .half_sums = text.at("half_sums")}};
+                      {.half_precision = text.at("half_precision"),
+                       .tf32_precision = text.value("tf32_precision", false),
+                       .half_sums = text.at("half_sums")}};
   if (!text.at("matrices").get<bool>()) saved.options.masks = {"no_matrices"};
   for (size_t i = 0; i < kFusions.size(); ++i) {
     if (text.value("fusion", "") == kFusions.at(i)) saved.options.fusion = static_cast<gpu::Fusion>(i);

@@ -33,6 +33,7 @@ struct Options {
   std::vector<std::string> masks;            ///< What `disable_metacommands` and `debug` take from the device's traits.
   std::optional<gpu::Fusion> fusion;         ///< In place of the device's own.
   bool half_precision = false;               ///< `precision=fp16`.
+  bool tf32_precision = false;               ///< `precision=tf32`.
   bool half_sums = false;                    ///< `accumulate=fp16`.
   bool keep_scratch = true;                  ///< False releases scratch memory after each run.
   bool keep_mirrors = false;                 ///< `mirror_caches`: a host tensor that is an alias changes only in runs.

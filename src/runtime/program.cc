@@ -56,6 +56,7 @@ passes::Settings pass_settings(const gpu::Traits& traits, const Options& options
   return {.tuning = tuning,
           .fusion = options.fusion.value_or(tuning.fusion),
           .half_products = options.half_precision && (capabilities.matrix || half_sums),
+          .tf32_products = options.tf32_precision,
           .half_sums = half_sums,
           .matrices = capabilities.matrix.has_value(),
           .byte_dots = capabilities.byte_dots,

@@ -115,6 +115,7 @@ _LAYERS: dict[str, Callable[[Layers], object]] = {
 MODELS: dict[str, tuple[Any, Callable[[Layers], object]]] = {
     **{f"{name}.f16": (np.float16, add) for name, add in _LAYERS.items()},
     **{f"{name}.f32": (np.float32, add) for name, add in _LAYERS.items()},
+    "matmul.bf16": (np.float32, lambda g: g.bfloat16_product(g.input(512, 768), g.values(768, 3072))),
     "matmul.i8": (np.float32, lambda g: g.integer_linear(512, 768, 3072)),
     "conv.i8": (np.float32, lambda g: g.quantized_convolution(g.input(8, 128, 56, 56), 128, 128, 3)),
     "paged.prompt": (np.float16, partial(_paged_attention, counts=[1, 500, 1])),

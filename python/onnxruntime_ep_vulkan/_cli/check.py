@@ -72,7 +72,7 @@ def _check(subject: Subject, tolerance: float | None) -> Result:
     del model, reference
 
     if tolerance is None:
-        halves = subject.options.get("precision", "").strip().lower() == "fp16" or prefixes.has_float16()
+        halves = subject.options.get("precision", "").strip().lower() in ("fp16", "tf32") or prefixes.has_float16()
         tolerance = _FLOAT16_TOLERANCE if halves else _FLOAT32_TOLERANCE
     differing = _beyond(outputs, tolerance)
     return {

@@ -51,8 +51,10 @@ def run(arguments: argparse.Namespace) -> int:
     only = arguments.only.strip().lower()
     with Progress("checking") as progress:
         report["kernels"] = list(_check_all(options, only, progress))
-        with steady_clocks(options):
-            report["layers"] = [] if only else list(_time_layers(options, progress))
+        report["layers"] = []
+        if not only:
+            with steady_clocks(options):
+                report["layers"] += _time_layers(options, progress)
     if not report["kernels"]:
         raise ValueError(f"no kernel's name starts with {only!r} on this device")
     print(json.dumps(report, indent=2) if arguments.json else _describe(report))

@@ -51,7 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.model:
         pending = (Survey(each.path, each.feeds, each.options) for each in subjects_of(arguments))
     else:
-        listing = with_debug(options, "every_tile")
+        # The figures are fitted to products whose operands are not cut into pieces.
+        listing = with_debug(options, "every_tile,no_bfloat16")
         pending = (standard_survey(dtype, listing) for dtype in (np.float16, np.float32))
     with steady_clocks(options):
         surveys, counts = _measure(pending, seconds)

@@ -22,6 +22,13 @@ enum class MatrixOrder : uint8_t {
   kEmulatedQuads,  ///< The same through shared memory, to test the kernels that need it on other devices.
 };
 
+/// Whether cooperative matrices take bfloat16.
+enum class Bfloat16 : uint8_t {
+  kNone,
+  kNative,
+  kEmulated,  ///< To test the kernels that need it on other devices.
+};
+
 /// The dot products of four packed bytes that are quicker than multiplying floats.
 enum class ByteDots : uint8_t {
   kNone,
@@ -55,6 +62,7 @@ struct Capabilities {
   std::optional<MatrixShape> matrix;  ///< KHR, subgroup scope, f16 x f16 + f32. Needs the Vulkan memory model.
   /// The same for int8 x int8 + int32. It has `matrix`'s rows and columns, and once or twice its depth.
   std::optional<MatrixShape> byte_matrix;
+  Bfloat16 bfloat16 = Bfloat16::kNone;  ///< In `matrix`'s shape.
   MatrixOrder matrix_order = MatrixOrder::kUnknown;
   bool matrix_attention = true;  ///< False where the driver miscompiles attention on KHR matrices.
 

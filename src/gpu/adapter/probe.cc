@@ -208,6 +208,8 @@ void read_matrices(const InstanceApi& api, VkPhysicalDevice device, Snapshot& s)
     const MatrixShape shape{saturate<int>(m.MSize), saturate<int>(m.NSize), saturate<int>(m.KSize)};
     if (m.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && m.CType == VK_COMPONENT_TYPE_FLOAT32_KHR)
       s.matrices.push_back(shape);
+    if (m.AType == VK_COMPONENT_TYPE_BFLOAT16_KHR && m.CType == VK_COMPONENT_TYPE_FLOAT32_KHR)
+      s.bfloat16_matrices.push_back(shape);
     if (m.AType == VK_COMPONENT_TYPE_SINT8_KHR && m.CType == VK_COMPONENT_TYPE_SINT32_KHR &&
         m.saturatingAccumulation == VK_FALSE) {
       s.byte_matrices.push_back(shape);
@@ -243,6 +245,7 @@ Snapshot take_snapshot(const InstanceApi& api, VkPhysicalDevice device) {
   read_properties(api, device, features, snapshot);
   if (all(features.matrix.cooperativeMatrix)) read_matrices(api, device, snapshot);
   if (!all(features.v12.shaderInt8)) snapshot.byte_matrices.clear();
+  if (!all(features.bfloat16.shaderBFloat16CooperativeMatrix)) snapshot.bfloat16_matrices.clear();
   return snapshot;
 }
 
@@ -298,6 +301,9 @@ Features::Features(const InstanceApi& api, VkPhysicalDevice device)
   }
   if (use(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) {
     link(core, matrix, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
+  }
+  if (use(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) {
+    link(core, bfloat16, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR);
   }
   if (use(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME)) {
     link(core, statistics, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR);

@@ -50,6 +50,7 @@ struct Features {
   VkPhysicalDeviceMaintenance4Features maintenance4{};
   VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product{};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{};
+  VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16{};
   VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics{};
   MixedDotFeatures mixed_dot{};
 };

@@ -77,6 +77,7 @@ struct Snapshot {
 
   std::vector<MatrixShape> matrices;       ///< KHR, subgroup scope, float16 x float16 + float32.
   std::vector<MatrixShape> byte_matrices;  ///< The same for int8 x int8 + int32, without saturation.
+  std::vector<MatrixShape> bfloat16_matrices;
 
   int max_invocations = 0;
   int shared_bytes = 0;

@@ -19,7 +19,14 @@ void emulate_quads(Traits& traits) {
   if (traits.capabilities.matrix) traits.capabilities.matrix_order = MatrixOrder::kEmulatedQuads;
 }
 
+void emulate_bfloat16(Traits& traits) {
+  if (traits.capabilities.matrix) traits.capabilities.bfloat16 = Bfloat16::kEmulated;
+}
+
+void drop_bfloat16(Traits& traits) { traits.capabilities.bfloat16 = Bfloat16::kNone; }
+
 void drop_matrices(Traits& traits) {
+  drop_bfloat16(traits);
   traits.capabilities.matrix.reset();
   traits.capabilities.byte_matrix.reset();
   forget_matrix_order(traits);
@@ -97,6 +104,8 @@ constexpr std::array kMasks{
     Mask{"no_mapped_memory", hide_memory},
     Mask{"no_matrix_order", forget_matrix_order},
     Mask{"emulated_quads", emulate_quads},
+    Mask{"no_bfloat16", drop_bfloat16},
+    Mask{"emulated_bfloat16", emulate_bfloat16},
     Mask{"short_submissions", shorten_submissions},
     Mask{"wide_offsets", [](Traits& traits) { traits.capabilities.wide_offsets = true; }},
     Mask{"no_fma", [](Traits& traits) { traits.capabilities.fuses_multiply_add = false; }},
@@ -187,6 +196,8 @@ Capabilities capabilities_of(const Snapshot& snapshot) {
     // Its kernel sums the operands' lines by dot products.
     if (device.matrix && device.byte_dots != ByteDots::kNone)
       device.byte_matrix = byte_matrix_shape(snapshot, *device.matrix);
+    if (device.matrix && std::ranges::count(snapshot.bfloat16_matrices, *device.matrix) > 0)
+      device.bfloat16 = Bfloat16::kNative;
     const bool may_have_quads = device.matrix == kPreferredMatrix && device.subgroup_size == kQuadsSubgroupSize;
     if (may_have_quads && snapshot.vendor_id == kVendorNvidia) device.matrix_order = MatrixOrder::kQuads;
   }

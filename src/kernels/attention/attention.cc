@@ -18,6 +18,8 @@ constexpr int kPortableThreads = 128;
 constexpr int kPortableLanes = 16;
 /// A thread's addresses, softmax and temporaries.
 constexpr int64_t kOtherRegisters = 48;
+/// With so many in a thread's matrices, the next keys and values would spill while they wait in registers.
+constexpr int64_t kCrowdedRegisters = 160;
 
 struct Tiling {
   bool on_matrices = false;
@@ -40,7 +42,7 @@ std::vector<Tiling> direct_tilings(const gpu::Capabilities& device, int64_t feat
   std::vector<Tiling> tilings;
   if (device.matrix_order == gpu::MatrixOrder::kUnknown || !device.matrix_attention) return tilings;
   // Many queries share a tile's keys in one team while their totals fit its registers, and else in more teams.
-  const int large_threads = features + value_features <= 96 ? 128 : 256;
+  const int large_threads = features + value_features <= 128 ? 128 : 256;
   for (const auto& [threads, queries, keys] : {std::array{128, 64, 32}, {128, 64, 64}, {large_threads, 128, 64}}) {
     if (!tilings.empty() && features + value_features > 256) break;
     const Tiling tiling{
@@ -128,7 +130,10 @@ class AttentionKernel final : public Kernel {
     if (tiling.on_matrices) {
       shader.use_matrices();
       shader.define("LEAN", tiling.lean);
-      shader.define("MATRICES_DOWN", tiling.queries * 2 / tiling.threads);
+      const int64_t down = tiling.queries * 2 / tiling.threads;
+      shader.define("MATRICES_DOWN", down);
+      const int64_t in_matrices = down * (tiling.key_depth / 2 + tiling.value_depth + tiling.keys) / 2;
+      shader.define("LOADS_AHEAD", in_matrices < kCrowdedRegisters);
     } else {
       shader.use_subgroups();
       shader.define("LANES", kPortableLanes);

@@ -41,7 +41,7 @@ void main() {
   find_place(group_index());
   uvec4 fetched_keys[SHARE_OF(TILE_KEYS, KEY_DEPTH / 8)];
   uvec4 fetched_values[SHARE_OF(TILE_KEYS, VALUE_DEPTH / 8)];
-  if (first_tile() < end_key) { FETCH(first_tile()) }
+  if (LOADS_AHEAD != 0 && first_tile() < end_key) { FETCH(first_tile()) }
   FOR_SHARE(TILE_QUERIES, KEY_DEPTH / 8, tiles[line * kKeyPitch + vector] = query_at(line, vector))
   barrier();
   MatrixA queries[MATRICES_DOWN][KEY_DEPTH / 16];
@@ -61,12 +61,13 @@ void main() {
   }
 
   [[dont_unroll]] for (int first_key = first_tile(); first_key < end_key; first_key += TILE_KEYS) {
+    if (LOADS_AHEAD == 0) { FETCH(first_key) }
     barrier();
     FOR_SHARE(TILE_KEYS, KEY_DEPTH / 8, tiles[line_of_key(line) * kKeyPitch + vector] = fetched_keys[slot])
     FOR_SHARE(TILE_KEYS, VALUE_DEPTH / 8,
               tiles[kStartOfValues + line_of_key(line) * kValuePitch + vector] = fetched_values[slot])
     barrier();
-    if (first_key + TILE_KEYS < end_key) { FETCH(first_key + TILE_KEYS) }
+    if (LOADS_AHEAD != 0 && first_key + TILE_KEYS < end_key) { FETCH(first_key + TILE_KEYS) }
 
     MatrixC dots[MATRICES_DOWN][kKeyMatrices];
     UNROLL(i, MATRICES_DOWN) UNROLL(j, kKeyMatrices) dots[i][j] = NO_SUMS;

@@ -1,6 +1,8 @@
 #include "kernels/attention/bodies.h"
 
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "ir/error.h"
 #include "ir/rewrite.h"
@@ -75,18 +77,33 @@ void AttentionBodies::write_test(ShaderBuilder& shader, const std::string& name,
   body.finish();
 }
 
+bool AttentionBodies::has_whole_chunks(const Expr& load, int64_t width) const {
+  const size_t key = node_.shape.size();
+  const auto has_key = [&](const Size& coordinate) { return coordinate.dependence().on_axis(key); };
+  return width > 1 && load.operand(0).is(1) && ir::loads_in(load).size() == 1 &&
+         std::ranges::count_if(load->sizes, has_key) == 1 &&
+         same(load->sizes.back(), Size::axis(key, attention_.keys)) &&
+         is_multiple(target_.graph[load->id].shape.back(), width);
+}
+
 void AttentionBodies::write_score(ShaderBuilder& shader, int64_t width) const {
   Body body(shader, "score");
   const ir::Index batch = batch_of(body);
   const Size query = body.index("query", queries());
   const Size first = body.index("chunk", width == 1 ? attention_.keys : ceil_div(attention_.keys, width)) * width;
+  // Where a tensor's lines are whole chunks, it is read past the last key too, so that its loads can be joined.
+  std::vector<Expr> padded = ir::loads_in(attention_.score);
+  std::erase_if(padded, [&](const Expr& load) { return !has_whole_chunks(load, width); });
   for (int64_t lane = 0; lane < width; ++lane) {
     const std::string name = cat("scores[", lane, "]");
     const Expr dot = body.variable(name, DType::kF32);
-    const Expr score =
-        instantiate(attention_.score, ir::joined(batch, ir::Index{query, 0, first + lane, 0}), {&dot, 1});
-    const Expr hidden = identity_of(ir::Reduction::kMax, DType::kF32);
-    body.assign(name, ir::branch(below(first + lane, attention_.keys), score, hidden));
+    const ir::Index axes = ir::joined(batch, ir::Index{query, 0, first + lane, 0});
+    const auto stand_in = [&](size_t i) { return ir::local(-1 - static_cast<int>(i), padded[i].type()); };
+    Expr score = instantiate(attention_.score, axes, {&dot, 1});
+    for (size_t i = 0; i < padded.size(); ++i) score = ir::replace(score, instantiate(padded[i], axes), stand_in(i));
+    score = ir::branch(below(first + lane, attention_.keys), score, identity_of(ir::Reduction::kMax, DType::kF32));
+    for (size_t i = 0; i < padded.size(); ++i) score = ir::replace(score, stand_in(i), instantiate(padded[i], axes));
+    body.assign(name, score);
   }
   body.finish();
   shader.define("SCORE_WIDTH", width);

@@ -40,6 +40,7 @@ class AttentionBodies {
 
  private:
   [[nodiscard]] ir::Index batch_of(Body& body) const;
+  [[nodiscard]] bool has_whole_chunks(const ir::Expr& load, int64_t width) const;
 
   Target target_;
   const ir::Node& node_;

@@ -99,10 +99,17 @@ void ProductBodies::define_codes(ShaderBuilder& shader) const {
   if (is_coded_) shader.define("B_SIGNED", is_signed_integer(columns_.element.operand(0).type()));
 }
 
-void ProductBodies::write_halves(Body& body, const std::string& target, const Side& side, const ir::Index& batch,
+void ProductBodies::write_vector(Body& body, const std::string& target, const Side& side, const ir::Index& batch,
                                  const Size& line, const Size& depth) const {
+  if (arithmetic_.words == Words::kPlain || arithmetic_.pieces > 1) {
+    for (int lane = 0; const Expr& each : vector_at(side, side.element, batch, line, depth)) {
+      body.assign(cat(target, "[", lane++, "]"), each);
+    }
+    return;
+  }
   if (!is_coded_ || &side != &columns_) {
-    body.assign_packed(target, DType::kF16, vector_at(side, side.element, batch, line, depth));
+    const DType type = arithmetic_.words == Words::kPieces ? DType::kBF16 : DType::kF16;
+    body.assign_packed(target, type, vector_at(side, side.element, batch, line, depth));
     return;
   }
   // Past the depth the last codes repeat, with a scale of zero.
@@ -191,12 +198,8 @@ void ProductBodies::write_staged_loads(ShaderBuilder& shader, const Tile& tile) 
       const Expr centered = zero.is(0) ? element.operand(0) : cast(element.operand(0), DType::kI32) - whole_zero;
       body.assign_packed("operand", DType::kI8, vector_at(*side, cast(centered, DType::kI8), batch, line, depth));
       write_scales(shader, *side, letter, tile);
-    } else if (arithmetic_.words == Words::kHalves) {
-      write_halves(body, "operand", *side, batch, line, depth);
     } else {
-      for (int lane = 0; const Expr& each : vector_at(*side, element, batch, line, depth)) {
-        body.assign(cat("operand[", lane++, "]"), each);
-      }
+      write_vector(body, "operand", *side, batch, line, depth);
     }
     body.finish();
   }
@@ -215,7 +218,7 @@ void ProductBodies::write_direct_loads(ShaderBuilder& shader, const Tile& tile) 
     const Size depth = first_term + body.index("vector", tile.depth / 8) * 8;
     for (int slot = 0; slot < tile.rows / at_once; ++slot) {
       const Size line = clamped(row + slot * at_once, 1, rows_.extent, tile.rows);
-      body.assign_packed(cat("a[", slot, "]"), DType::kF16, vector_at(rows_, rows_.element, batch, line, depth));
+      write_vector(body, cat("a[", slot, "]"), rows_, batch, line, depth);
     }
     body.finish();
   }
@@ -235,7 +238,7 @@ void ProductBodies::write_direct_loads(ShaderBuilder& shader, const Tile& tile) 
     const Size line = is_multiple(columns_.extent, width)
                           ? clamped(chunk, width, columns_.extent, tile.columns) + in_chunk
                           : clamped(chunk + in_chunk, 1, columns_.extent, tile.columns);
-    write_halves(body, cat("b[block * kOwnColumns + ", i, "]"), columns_, batch, line, depth);
+    write_vector(body, cat("b[block * kOwnColumns + ", i, "]"), columns_, batch, line, depth);
   }
   body.finish();
 }

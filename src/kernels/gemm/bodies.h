@@ -24,7 +24,7 @@ class ProductBodies {
 
   /// For gemm_tiles.glsl.
   void write_staged_loads(ShaderBuilder& shader, const Tile& tile) const;
-  /// For gemm_direct.comp. Neither side may lie across.
+  /// For gemm_quads.glsl. Neither side may lie across.
   void write_direct_loads(ShaderBuilder& shader, const Tile& tile) const;
   /// With `partial`, each of the parts stores its plain totals in the workspace.
   void write_store(ShaderBuilder& shader, const Tile& tile, const ir::Size& parts, bool partial) const;
@@ -45,8 +45,8 @@ class ProductBodies {
                                                 const ir::Size& line, const ir::Size& depth) const;
   /// Whether the columns' vectors are eight neighbouring codes with one zero and one scale, for codes.glsl.
   [[nodiscard]] bool has_coded_columns() const;
-  /// One vector of float16, or of such codes.
-  void write_halves(Body& body, const std::string& target, const Side& side, const ir::Index& batch,
+  /// One vector of floats, packed if the arithmetic has them so, or of such codes.
+  void write_vector(Body& body, const std::string& target, const Side& side, const ir::Index& batch,
                     const ir::Size& line, const ir::Size& depth) const;
   void define_codes(ShaderBuilder& shader) const;
   void write_bytes(Body& body, const Side& side, const ir::Index& batch, const ir::Size& line,

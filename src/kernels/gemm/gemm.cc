@@ -20,8 +20,22 @@ namespace {
 /// With so few rows a product only streams its other operand, which a reduction does best.
 constexpr int64_t kMostRowsOfReduction = 2;
 constexpr int kBandRows = 1024;
+/// For each busy thread.
+constexpr int64_t kOutputsForPieces = 8;
+constexpr int64_t kTermsForPieces = 256;
 
 int64_t constant_or(const Size& size, int64_t otherwise) { return size.is_constant() ? size.offset() : otherwise; }
+
+/// One that is not thought quicker than the portable tier, or may flush subnormals, is only listed, to be forced or
+/// timed.
+bool is_worthwhile(const Arithmetic& arithmetic, const Target& target) {
+  if (&arithmetic == &kF16) return target.tuning.packs_halves && target.capabilities.converts_halves;
+  if (arithmetic.pieces == 1) return true;
+  // Cutting the operands takes about as long as multiplying them, and in fewer registers only the least tiles fit.
+  if (target.tuning.registers < gpu::kMostRegisters) return false;
+  const auto rate = [&](gpu::Tier tier) { return target.tuning.tiers.at(static_cast<size_t>(tier)).multiply_add; };
+  return 2 * arithmetic.products() * rate(gpu::Tier::kStaged) < rate(gpu::Tier::kPortable);
+}
 
 class GemmKernel final : public Kernel {
  public:
@@ -30,18 +44,19 @@ class GemmKernel final : public Kernel {
         node_(target.node()),
         type_(std::get<ir::Product>(node_.op).a.type()),
         bodies_(target, axes, arithmetic),
-        // Where that is not thought quicker, or may flush subnormals, it is only listed, to be forced or timed.
-        bids_(&arithmetic != &kF16 || (target.tuning.packs_halves && target.capabilities.converts_halves)) {
-    const bool is_direct = &arithmetic == &kDirect;
+        bids_(is_worthwhile(arithmetic, target)) {
+    const bool is_direct = arithmetic.tier == gpu::Tier::kDirect;
     if (is_direct && (bodies_.rows().across || bodies_.columns().across)) return;
+    const bool requantizes = &arithmetic == &kStagedInt8 && bits(node_.type) == 8;
+    const Work work = bodies_.is_coded() ? Work::kWidening : (requantizes ? Work::kRequantizing : Work::kPlain);
     tiles_ = arithmetic.on_matrices()
-                 ? matrix_tiles(target.capabilities, target.tuning, arithmetic, bodies_.is_coded())
+                 ? matrix_tiles(target.capabilities, target.tuning, arithmetic, work)
                  : portable_tiles(target.capabilities, target.tuning, arithmetic, byte_size(type_, 1));
     if (tiles_.empty()) return;
     if (!ir::is_static(node_.domain())) {
       const ProductSizes large{constant_or(bodies_.batches(), 64), constant_or(bodies_.rows().extent, 1 << 17),
                                constant_or(bodies_.columns().extent, 1 << 12), constant_or(bodies_.depth(), 1 << 11)};
-      tiles_ = few_tiles(tiles_, large, target.tuning);
+      tiles_ = arithmetic.pieces == 3 ? std::vector{tiles_.back()} : few_tiles(tiles_, large, target.tuning);
     }
     const auto takes = [this](ir::Evaluator& sizes) { return has_many_rows(sizes); };
     for (const Tile& tile : tiles_) {
@@ -59,6 +74,11 @@ class GemmKernel final : public Kernel {
     const ProductSizes problem{sizes.evaluate(bodies_.batches()), sizes.evaluate(bodies_.rows().extent),
                                sizes.evaluate(bodies_.columns().extent), sizes.evaluate(bodies_.depth())};
     std::vector<Bid> bids;
+    // Three pieces gain little on less, and their shaders are slow to compile.
+    const bool is_large =
+        problem.batches * problem.rows * problem.columns >= kOutputsForPieces * target_.tuning.busy_threads() &&
+        problem.depth >= kTermsForPieces;
+    if (tiles_.front().arithmetic->pieces == 3 && !is_large) return bids;
     for (const auto& [tile, split, cost] : tile_choices(tiles_, problem, target_.tuning)) {
       bids.push_back({listed_[tile].at(split ? 1 : 0), cost});
     }
@@ -121,6 +141,8 @@ class GemmKernel final : public Kernel {
     shader.define(on_matrices ? "MATRICES_ACROSS" : "BLOCKS_ACROSS", tile.across);
     if (on_matrices) {
       shader.use_matrices(tile.arithmetic == &kStagedInt8);
+      shader.define("PIECES", tile.arithmetic->pieces);
+      shader.define("EMULATED_BFLOAT16", target_.capabilities.bfloat16 == gpu::Bfloat16::kEmulated);
       shader.define("DEPTH_LANES", tile.depth_lanes);
       shader.define("MATRICES_IN_STRIP", tile.strip);
     } else {
@@ -142,6 +164,20 @@ bool is_of_bytes(const ir::Product& product, const Target& target) {
   return byte_operand(product.a, rank) && byte_operand(product.b, rank);
 }
 
+/// The fewest pieces of bfloat16 that keep the bits which a product of floats needs.
+const Arithmetic* in_pieces(const ir::Product& product, const Target& target, const std::array<Arithmetic, 3>& tier) {
+  constexpr int kBitsInPiece = 8;
+  // A shorter sum in float32 has less error than the products that are left out.
+  constexpr int64_t kFewestTerms = 64;
+  const Size terms = ir::product(product.extents);
+  const bool is_long = terms.is_constant() && terms.offset() >= kFewestTerms;
+  if (target.capabilities.bfloat16 == gpu::Bfloat16::kNone || product.a.type() != DType::kF32 || product.in_blocks ||
+      (product.significand > kBitsInPiece && !is_long)) {
+    return nullptr;
+  }
+  return &tier.at(static_cast<size_t>((product.significand - 1) / kBitsInPiece));
+}
+
 /// `choose` gives the arithmetic for a product, or null.
 template <class Choose>
 std::unique_ptr<Kernel> make_gemm(const Target& target, Choose choose) {
@@ -158,15 +194,21 @@ std::unique_ptr<Kernel> make_gemm(const Target& target, Choose choose) {
 }  // namespace
 
 std::unique_ptr<Kernel> make_direct_gemm(const Target& target) {
-  const bool knows_order = target.capabilities.matrix_order != gpu::MatrixOrder::kUnknown;
-  return make_gemm(target,
-                   [&](const ir::Product& product) { return product.half && knows_order ? &kDirect : nullptr; });
+  const gpu::Capabilities& device = target.capabilities;
+  if (device.matrix_order == gpu::MatrixOrder::kUnknown) return nullptr;
+  return make_gemm(target, [&](const ir::Product& product) {
+    if (product.half) return &kDirect;
+    const bool has_both =
+        device.matrix_order == gpu::MatrixOrder::kEmulatedQuads || device.bfloat16 == gpu::Bfloat16::kNative;
+    return has_both ? in_pieces(product, target, kDirectBf16) : nullptr;
+  });
 }
 
 std::unique_ptr<Kernel> make_staged_gemm(const Target& target) {
   return make_gemm(target, [&](const ir::Product& product) -> const Arithmetic* {
     if (product.half) return target.capabilities.matrix ? &kStaged : nullptr;
-    return target.capabilities.byte_matrix && is_of_bytes(product, target) ? &kStagedInt8 : nullptr;
+    return target.capabilities.byte_matrix && is_of_bytes(product, target) ? &kStagedInt8
+                                                                           : in_pieces(product, target, kStagedBf16);
   });
 }
 

@@ -2,45 +2,22 @@
 // thread has which of a matrix's elements is unknown, so the totals reach the epilogue through shared memory, a strip
 // of matrices at a time. Where tiles are few, DEPTH_LANES subgroups share each step's depth, and their strips are added.
 //
-// A shader supplies share_a and share_b, which put an operand into `tiles`. It also defines:
-//   TERMS_IN_SLOT       those that one element of `tiles` holds
+// A shader includes gemm_slots.glsl, and supplies share_a and share_b, which put an operand into `tiles`. It also defines:
 //   TOTALS_OF           four totals, from their bits
 //   BEGIN, END          optional statements before and after the steps
+//   MULTIPLY_TILES      optionally, a step's products
 //   FINISH              optionally, what becomes of four totals on their way out
 
-const int kOwnRows = MATRICES_DOWN * MATRIX_M;
-const int kOwnColumns = MATRICES_ACROSS * MATRIX_N;
-const int kPitchA = (A_ACROSS != 0 ? TILE_ROWS : TILE_DEPTH) / TERMS_IN_SLOT + 1;
-const int kPitchB = (B_ACROSS != 0 ? TILE_COLUMNS : TILE_DEPTH) / TERMS_IN_SLOT + 1;
-const int kStartB = A_LINES * kPitchA;
-const int kStripPitch = FLOAT_PITCH(kOwnColumns);
-const int kStripRows = MATRICES_IN_STRIP * MATRIX_M;
-const int kStripSize = kStripRows * kStripPitch;
-
-shared uvec4 tiles[max(kStartB + B_LINES * kPitchB, THREADS / SUBGROUP_SIZE * kStripSize)];
-
-int depth_lane() { return modulo(int(gl_SubgroupID), DEPTH_LANES); }
-int own_place() { return quotient(int(gl_SubgroupID), DEPTH_LANES); }
-int own_row() { return quotient(own_place(), TILE_COLUMNS / kOwnColumns) * kOwnRows; }
-int own_column() { return modulo(own_place(), TILE_COLUMNS / kOwnColumns) * kOwnColumns; }
-
+#ifndef MULTIPLY_TILES
 MatrixA matrix_a(int row, int depth) {
   MatrixA a;
-#if A_ACROSS
-  coopMatLoad(a, tiles, depth * kPitchA + quotient(row, TERMS_IN_SLOT), kPitchA, COLUMN_MAJOR);
-#else
-  coopMatLoad(a, tiles, row * kPitchA + quotient(depth, TERMS_IN_SLOT), kPitchA, ROW_MAJOR);
-#endif
+  coopMatLoad(a, tiles, slot_a(row, depth), kPitchA, ORDER_A);
   return a;
 }
 
 MatrixB matrix_b(int column, int depth) {
   MatrixB b;
-#if B_ACROSS
-  coopMatLoad(b, tiles, kStartB + depth * kPitchB + quotient(column, TERMS_IN_SLOT), kPitchB, ROW_MAJOR);
-#else
-  coopMatLoad(b, tiles, kStartB + column * kPitchB + quotient(depth, TERMS_IN_SLOT), kPitchB, COLUMN_MAJOR);
-#endif
+  coopMatLoad(b, tiles, slot_b(column, depth), kPitchB, ORDER_B);
   return b;
 }
 
@@ -54,13 +31,20 @@ MatrixB matrix_b(int column, int depth) {
       UNROLL(i, MATRICES_DOWN) sums[i][j] = coopMatMulAdd(of_a[i], of_b, sums[i][j]);   \
     }                                                                                   \
   }
+#endif
 
 // All threads of the subgroups that share a place take chunks of its strips.
 void store_strips(int strip_row) {
   const int kChunksInRow = kOwnColumns / WIDTH;
   const int kChunks = kStripRows * kChunksInRow;
   const int kTakers = DEPTH_LANES * SUBGROUP_SIZE;
-  UNROLL(round, (kChunks + kTakers - 1) / kTakers) {
+  const int kRounds = (kChunks + kTakers - 1) / kTakers;
+  // Many copies of an epilogue, each run once, take longer to fetch than to run.
+#if MATRICES_DOWN * MATRICES_ACROSS > 4
+  [[dont_unroll]] for (int round = 0; round < kRounds; ++round) {
+#else
+  UNROLL(round, kRounds) {
+#endif
     const int item = round * kTakers + depth_lane() * SUBGROUP_SIZE + int(gl_SubgroupInvocationID);
     if (kChunks % kTakers == 0 || item < kChunks) {
       const int row = quotient(item, kChunksInRow);
@@ -97,6 +81,12 @@ void main() {
   BEGIN
 #endif
   #include "gemm_loop.glsl"
+#if PIECES > 1
+  FOR_FURTHER_PASSES {
+    BEGIN_PASS
+    #include "gemm_loop.glsl"
+  }
+#endif
 #ifdef END
   END
 #endif

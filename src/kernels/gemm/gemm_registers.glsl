@@ -11,8 +11,11 @@
 const int kThreadsAcross = TILE_COLUMNS / 4 / BLOCKS_ACROSS;
 const int kThreadsDown = THREADS / kThreadsAcross;
 
-shared OPERAND tile_a[TILE_DEPTH][TILE_ROWS / 4 + 1];
-shared OPERAND tile_b[TILE_DEPTH][TILE_COLUMNS / 4 + 1];
+const int kPitchA = TILE_ROWS / 4 + 1;
+const int kPitchB = TILE_COLUMNS / 4 + 1;
+
+shared OPERAND tile_a[TILE_DEPTH * kPitchA];
+shared OPERAND tile_b[TILE_DEPTH * kPitchB];
 
 int block_row(int i) { return i * kThreadsDown + quotient(thread_index(), kThreadsAcross); }
 int block_column(int j) { return j * kThreadsAcross + modulo(thread_index(), kThreadsAcross); }
@@ -22,31 +25,37 @@ int block_column(int j) { return j * kThreadsAcross + modulo(thread_index(), kTh
 #define PREPARE_B
 #endif
 
-#define SHARE(tile, across)                                                          \
-  if (across != 0) {                                                                 \
-    tile[line][vector] = operand;                                                    \
-  } else {                                                                           \
-    UNROLL(i, 4) tile[vector * 4 + i][quotient(line, 4)][modulo(line, 4)] = operand[i]; \
+#define SHARE(tile, pitch, across)                                                               \
+  if (across != 0) {                                                                             \
+    tile[line * pitch + vector] = operand;                                                       \
+  } else {                                                                                       \
+    UNROLL(i, 4) tile[(vector * 4 + i) * pitch + quotient(line, 4)][modulo(line, 4)] = operand[i]; \
   }
 
-void share_a(int line, int vector, OPERAND operand) { PREPARE_A SHARE(tile_a, A_ACROSS) }
-void share_b(int line, int vector, OPERAND operand) { PREPARE_B SHARE(tile_b, B_ACROSS) }
+void share_a(int line, int vector, OPERAND operand) { PREPARE_A SHARE(tile_a, kPitchA, A_ACROSS) }
+void share_b(int line, int vector, OPERAND operand) { PREPARE_B SHARE(tile_b, kPitchB, B_ACROSS) }
 
+// The words that are unrolled together lie at constant distances from `at`, so an address is one addition at most.
 #if UNROLLED_WORDS == TILE_DEPTH
-#define FOR_WORDS(statements) UNROLL(k, TILE_DEPTH) { statements }
+#define FOR_WORDS(statements)                                \
+  {                                                          \
+    const ivec2 at = ivec2(block_row(0), block_column(0));   \
+    UNROLL(k, TILE_DEPTH) { statements }                     \
+  }
 #else
-#define FOR_WORDS(statements)                                                           \
-  [[dont_unroll]] for (int first = 0; first < TILE_DEPTH; first += UNROLLED_WORDS) {    \
-    UNROLL(word, UNROLLED_WORDS) { const int k = first + word; statements }             \
+#define FOR_WORDS(statements)                                                               \
+  [[dont_unroll]] for (int first = 0; first < TILE_DEPTH; first += UNROLLED_WORDS) {        \
+    const ivec2 at = first * ivec2(kPitchA, kPitchB) + ivec2(block_row(0), block_column(0)); \
+    UNROLL(k, UNROLLED_WORDS) { statements }                                                \
   }
 #endif
 
 #define MULTIPLY_INTO(into)                                                             \
   FOR_WORDS(                                                                            \
     OPERAND of_b[BLOCKS_ACROSS];                                                        \
-    EACH(j, BLOCKS_ACROSS) of_b[j] = tile_b[k][block_column(j)];                        \
+    EACH(j, BLOCKS_ACROSS) of_b[j] = tile_b[at.y + (k * kPitchB + j * kThreadsAcross)]; \
     EACH(i, BLOCKS_DOWN) {                                                              \
-      const OPERAND of_a = tile_a[k][block_row(i)];                                     \
+      const OPERAND of_a = tile_a[at.x + (k * kPitchA + i * kThreadsDown)];             \
       EACH(row, 4) EACH(j, BLOCKS_ACROSS) {                                             \
         into[i * 4 + row][j] = multiply_add(of_a[row], of_b[j], into[i * 4 + row][j]);  \
       }                                                                                 \

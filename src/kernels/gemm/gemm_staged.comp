@@ -9,4 +9,5 @@
 #define share_a(line, vector, operand) tiles[line * kPitchA + vector] = operand
 #define share_b(line, vector, operand) tiles[kStartB + line * kPitchB + vector] = operand
 
+#include "gemm_slots.glsl"
 #include "gemm_matrices.glsl"

@@ -41,4 +41,5 @@
   if (HAS_ZERO_A != 0) { FOR_SHARE(B_LINES, B_VECTORS, atomicAdd(column_sums[line], own_b[slot])) } \
   barrier();
 
+#include "gemm_slots.glsl"
 #include "gemm_matrices.glsl"

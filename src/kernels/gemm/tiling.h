@@ -1,6 +1,7 @@
 // The tiles that a GEMM can be cut into on a device, and what each costs.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,7 @@ namespace ortvk::kernels {
 enum class Words : uint8_t {
   kPlain,       ///< One term each, of the product's own type.
   kHalves,      ///< Two float16 terms.
+  kPieces,      ///< Two terms, of each piece of bfloat16 that they are cut into.
   kBytes,       ///< Four codes.
   kByteBlocks,  ///< The same, with a scale for each step.
 };
@@ -27,9 +29,12 @@ struct Arithmetic {
   bool is_checked = false;  ///< Whether it rests on matrices or dot products.
   int run_registers = 0;    ///< For each 16 totals, to hold a step's own sums.
   gpu::Tier tier = gpu::Tier::kPortable;
+  int pieces = 1;
 
+  /// The products of pieces that stand for one of terms.
+  [[nodiscard]] int products() const { return pieces * (pieces + 1) / 2; }
   [[nodiscard]] bool on_matrices() const { return tier != gpu::Tier::kPortable; }
-  [[nodiscard]] int word_terms() const { return words == Words::kPlain ? 1 : (words == Words::kHalves ? 2 : 4); }
+  [[nodiscard]] int word_terms() const { return words == Words::kPlain ? 1 : (words < Words::kBytes ? 2 : 4); }
   [[nodiscard]] int vector_terms() const { return 4 * word_terms(); }
 };
 
@@ -42,7 +47,16 @@ inline constexpr Arithmetic kDot4Blocks{"dot4-blocks", "gemm_dot4_blocks.comp", 
 inline constexpr Arithmetic kStaged{"staged", "gemm_staged.comp", Words::kHalves, true, 0, gpu::Tier::kStaged};
 inline constexpr Arithmetic kStagedInt8{"staged-int8",     "gemm_staged_int8.comp", Words::kBytes, true, 0,
                                         gpu::Tier::kStaged};
+/// By the number of pieces, less one.
+inline constexpr std::array<Arithmetic, 3> kStagedBf16{
+    {{"staged-bf16", "gemm_staged_bf16.comp", Words::kPieces, true, 0, gpu::Tier::kStaged, 1},
+     {"staged-bf16x2", "gemm_staged_bf16.comp", Words::kPieces, true, 0, gpu::Tier::kStaged, 2},
+     {"staged-bf16x3", "gemm_staged_bf16.comp", Words::kPieces, true, 0, gpu::Tier::kStaged, 3}}};
 inline constexpr Arithmetic kDirect{"direct", "gemm_direct.comp", Words::kHalves, true, 0, gpu::Tier::kDirect};
+inline constexpr std::array<Arithmetic, 3> kDirectBf16{
+    {{"direct-bf16", "gemm_direct_bf16.comp", Words::kPieces, true, 0, gpu::Tier::kDirect, 1},
+     {"direct-bf16x2", "gemm_direct_bf16.comp", Words::kPieces, true, 0, gpu::Tier::kDirect, 2},
+     {"direct-bf16x3", "gemm_direct_bf16.comp", Words::kPieces, true, 0, gpu::Tier::kDirect, 3}}};
 
 struct Tile {
   const Arithmetic* arithmetic = &kPortable;
@@ -59,11 +73,18 @@ struct Tile {
   bool widens = false;  ///< Whether the columns' operand is codes, which each tile widens anew.
   int registers = 0;    ///< Of one thread, as an estimate.
 
-  [[nodiscard]] bool is_direct() const { return arithmetic == &kDirect; }
+  [[nodiscard]] bool is_direct() const { return arithmetic->tier == gpu::Tier::kDirect; }
   /// The depth in what its shader counts: words without matrices, and otherwise terms.
   [[nodiscard]] int shader_depth() const {
     return arithmetic->on_matrices() ? depth : depth / arithmetic->word_terms();
   }
+};
+
+/// What a tile does beside multiplying.
+enum class Work : uint8_t {
+  kPlain,
+  kWidening,      ///< The columns' operand is codes.
+  kRequantizing,  ///< It rounds its totals to bytes, which takes so long that only other workgroups' steps can hide it.
 };
 
 struct ProductSizes {
@@ -82,9 +103,9 @@ struct TileChoice {
 /// Those that fit the device, largest first. Never empty.
 std::vector<Tile> portable_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
                                  const Arithmetic& arithmetic, int64_t element_bytes = 4);
-/// Empty if the device has no cooperative matrices. For `kDirect`, the smallest problems' tiles are staged.
+/// Empty if the device has no cooperative matrices. For the direct tier, the smallest problems' tiles are staged.
 std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning, const Arithmetic& arithmetic,
-                               bool widens = false);
+                               Work work = Work::kPlain);
 
 /// For sizes that vary from run to run: one tile each for large, middling and small problems, so that a few runs meet
 /// all the pipelines. For a deep sum the middling one is the large one, split. `large` has the fixed sizes, and a

@@ -35,6 +35,7 @@ void GemvBodies::write_common(ShaderBuilder& shader) const {
   shader.define("CODE_BITS", bits(format_.type));
   shader.define("SIGNED_CODES", is_signed_integer(format_.type));
   shader.define("PITCH", format_.pitch / format_.width);
+  shader.define("PAIRED_CHUNKS", format_.paired ? ir::Format::kPairedTerms / format_.width : 0);
   shader.define("WEIGHTS", weights_.size());
   shader.define("WIDTH", format_.width);
   shader.define("CHUNKS", chunks_);

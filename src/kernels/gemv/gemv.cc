@@ -32,10 +32,12 @@ class GemvKernel final : public Kernel {
         chunks_(bodies_.chunks()) {
     const int most_lanes = std::min(kMostLanes, target_.capabilities.max_invocations);
     const int lanes = std::min(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(chunks_))), most_lanes);
-    const int64_t own_columns = std::max<int64_t>(sums_in_team(lanes) / bodies_.weight_count(), 1);
+    const int even_lanes = evened(lanes);
+    const int64_t own_columns = std::max<int64_t>(sums_in_team(even_lanes) / bodies_.weight_count(), 1);
     // Those after the first are for a device on which it spills.
     for (int64_t columns = own_columns; columns >= 1; columns /= 2) {
-      single_.push_back({list({cat("gemv/", lanes, "x", columns), [=, this] { return build(lanes, columns, 1); }})});
+      single_.push_back(
+          {list({cat("gemv/", even_lanes, "x", columns), [=, this] { return build(even_lanes, columns, 1); }})});
     }
     if (!bodies_.is_quantized() || !product_.has_one_sum() || is_routed_) return;
     for (const int64_t columns : {4, 2, 1}) {
@@ -62,7 +64,9 @@ class GemvKernel final : public Kernel {
     shader.use_subgroups();
     shader.define("LATE_OFFSETS", own_rows == 1 && has_narrow_scales());
     shader.define("LANES", lanes);
-    shader.define("STEP_UNROLLING", chunks_ <= kMostUnrolledSteps * lanes ? "UNROLLING" : "dont_unroll");
+    // Steps of codes are long, and each further copy takes longer to fetch than its early loads save.
+    const int64_t most_unrolled = bodies_.is_quantized() && own_rows == 1 ? 1 : kMostUnrolledSteps;
+    shader.define("STEP_UNROLLING", chunks_ <= most_unrolled * lanes ? "UNROLLING" : "dont_unroll");
     shader.define("OWN_ROWS", own_rows);
     shader.define("OWN_COLUMNS", own_columns);
     shader.define("HAS_STATISTIC", product_.statistic.defined());
@@ -70,6 +74,14 @@ class GemvKernel final : public Kernel {
     bodies_.write_row(shader);
     const int64_t tile = threads / lanes * own_columns;
     return {{shader.finish(ceil_div(bodies_.rows(), own_rows) * ceil_div(Size(columns_), tile), bodies_.flops())}};
+  }
+
+  /// The fewest whole subgroups that take as few steps, so that the last step is nearly full.
+  [[nodiscard]] int evened(int lanes) const {
+    if (lanes <= kFewestThreads) return lanes;
+    const Size in_step = ceil_div(Size(chunks_), ceil_div(Size(chunks_), lanes));
+    return std::min(lanes,
+                    static_cast<int>(round_up(in_step, std::max(target_.capabilities.subgroup_size, 32)).offset()));
   }
 
   /// More sums share the work on the row, but leave fewer threads to keep loads under way.

@@ -34,12 +34,26 @@ float offset_code(uvec4 raw, int term) {
 #endif
 }
 
+// While a thread has several sums, it hands half of them to its partner and takes the partner's other half. Then each
+// round of shuffles is half as long as the one before.
 void share_sums(float sums[kStatistic + 1]) {
-  UNROLL(i, kStatistic + HAS_STATISTIC) {
-    float sum = sums[i];
+  int first = 0;
 #if SUBGROUP_SIZE
-    [[unroll]] for (int span = 1; span < kShuffled; span *= 2) sum += subgroupShuffleXor(sum, span);
-#endif
-    if (modulo(thread_index(), kShuffled) == 0) shares[quotient(thread_index(), kShuffled)][i] = sum;
+  [[unroll]] for (int span = 1; span < kShuffled; span *= 2) {
+    const bool is_upper = (thread_index() & span) != 0;
+    const int kept = kStatistic / span / 2;
+    EACH(i, kStatistic / 2) {
+      if (i >= kept) continue;
+      const float handed = is_upper ? sums[i] : sums[kept + i];
+      sums[i] = (is_upper ? sums[kept + i] : sums[i]) + subgroupShuffleXor(handed, span);
+    }
+    first += is_upper ? kept : 0;
+    if (kept == 0) sums[0] += subgroupShuffleXor(sums[0], span);
+    if (HAS_STATISTIC != 0) sums[kStatistic] += subgroupShuffleXor(sums[kStatistic], span);
   }
+#endif
+  const int share = quotient(thread_index(), kShuffled);
+  const int place = modulo(thread_index(), kShuffled);
+  if (place < kStatistic) { EACH(i, max(kStatistic / kShuffled, 1)) shares[share][first + i] = sums[i]; }
+  if (HAS_STATISTIC != 0 && place == 0) shares[share][kStatistic] = sums[kStatistic];
 }

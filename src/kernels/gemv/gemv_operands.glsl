@@ -25,7 +25,11 @@ void store(int column, float totals[WEIGHTS + 1]) {
 
 uvec4 load_codes(int weight, int column, int chunk) {
   const uint64_t codes[WEIGHTS] = {CODES};
+#if PAIRED_CHUNKS
+  const int index = (column & ~1) * PITCH + (quotient(chunk, PAIRED_CHUNKS) + (column & 1)) * PAIRED_CHUNKS + chunk;
+#else
   const int index = starts[weight] + column * PITCH + chunk;
+#endif
 #if CODE_BITS == 2
   const uvec4 raw = load_32(codes[weight], index);
 #elif CODE_BITS == 4

@@ -47,7 +47,7 @@ class RecurrenceKernel final : public Kernel {
 
   [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
     const int64_t threads = sizes.evaluate(ir::product(state_shape_)) / kBlock * lanes_;
-    return only(name_of(sizes.evaluate(rows_) >= kBlock && threads >= target_.tuning.busy_threads() ? kBlock : 1));
+    return only(name_of(sizes.evaluate(rows_) >= kBlock && 2 * threads >= target_.tuning.busy_threads() ? kBlock : 1));
   }
 
  private:

@@ -40,8 +40,9 @@ Quantized quantize_dynamically(const Value& x) {
   const ByteRange range(-reach.at({0}), reach.at({1}));
   const Value scale = map({graph, DType::kF32, {}}, [&](const Index&) { return range.scale; });
   const Value zero = map({graph, DType::kU8, {}}, [&](const Index&) { return cast(range.zero_point, DType::kU8); });
+  // It works out both for itself, and so need not wait for them.
   const Value values = map({graph, DType::kU8, x.shape()}, [&](const Index& index) {
-    return quantize(x.at(index), scale.only(), zero.only(), DType::kU8);
+    return quantize(x.at(index), range.scale, cast(range.zero_point, DType::kU8), DType::kU8);
   });
   return {values, scale, zero};
 }

@@ -15,6 +15,11 @@
 namespace ortvk::ops {
 namespace {
 
+bool is_list_of_zeros(const Initializer& weight) {
+  return weight.shape.size() == 1 && is_integer(weight.type) && bits(weight.type) >= 8 && bits(weight.type) <= 32 &&
+         std::ranges::all_of(weight.bytes(), [](std::byte each) { return each == std::byte{0}; });
+}
+
 class Loader {
  public:
   explicit Loader(const std::function<ir::Hash(const Initializer&)>& store) : store_(store) {}
@@ -32,7 +37,7 @@ class Loader {
     scopes_.emplace_back();
     for (const ValueInfo& input : graph.inputs) define(input.name);
     for (const Initializer& weight : graph.initializers) {
-      model_.weights[define(weight.name)] = {store_(weight), weight.type, weight.shape};
+      model_.weights[define(weight.name)] = {store_(weight), weight.type, weight.shape, is_list_of_zeros(weight)};
     }
     for (const Node& node : graph.nodes) {
       if (!node.op_type.empty()) add_node(node);

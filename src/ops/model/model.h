@@ -52,6 +52,7 @@ struct Model {
     ir::Hash key;
     ir::DType type = ir::DType::kF32;
     std::vector<int64_t> shape;
+    bool is_zero = false;  ///< Known only of lists of narrow integers, as zero points are.
   };
 
   std::vector<ValueInfo> inputs;

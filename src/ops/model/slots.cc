@@ -20,8 +20,8 @@ Value Slots::value_of(Slot slot) {
 
 ir::ValueId Slots::add_weight(const Model::Weight& weight) {
   ir::Node node{weight.type, Shape(weight.shape.begin(), weight.shape.end()), ir::Constant{weight.key}};
-  if (ir::product(node.shape).is(1)) {
-    node.result = leaf(node, 0);
+  if (weight.is_zero || ir::product(node.shape).is(1)) {
+    node.result = weight.is_zero ? ir::constant(node.type, {}) : leaf(node, 0);
     node.op = ir::Map{};
     node.origin = static_cast<int>(segment_.graph.origins.size()) - 1;
   }

@@ -25,6 +25,8 @@ class Case {
       add_attentions();
     } else if (family.starts_with("delta")) {
       add_delta_rules();
+    } else if (family.find("-bf16") != std::string::npos) {
+      add_products_of_pieces(family.ends_with("x3") ? 3 : (family.ends_with("x2") ? 2 : 1));
     } else {
       add_products(family);
     }
@@ -59,6 +61,12 @@ class Case {
         {graph.add({DType::kF32, shape, std::move(op), cast(ir::local(0, total), DType::kF32)}), shape});
   }
 
+  /// As a reduction, since a product of float32 may run on matrices too.
+  void add_sums(const ir::Product& tested) {
+    const Expr term = cast(tested.a, DType::kF32) * cast(tested.b, DType::kF32);
+    add_output({kRows, kColumns}, ir::Reduce{ir::Reduction::kSum, {kDepth}, term}, DType::kF32);
+  }
+
   void add_products(const std::string& family) {
     const ir::Index at = ir::axes_over(ir::Shape{kRows, kColumns, kDepth});
     const bool is_of_bytes = family == "gemm.dot4" || family == "gemm.staged-int8";
@@ -78,8 +86,20 @@ class Case {
                              .half = !is_of_bytes && family != "gemm.dot4-blocks",
                              .in_blocks = family == "gemm.dot4-blocks"};
     add_output({kRows, kColumns}, tested, tested.a.type());
-    add_output({kRows, kColumns}, ir::Product{{kDepth}, cast(tested.a, DType::kF32), cast(tested.b, DType::kF32)},
-               DType::kF32);
+    add_sums(tested);
+  }
+
+  /// Each piece of an operand has three bits.
+  void add_products_of_pieces(int pieces) {
+    const ir::Index at = ir::axes_over(ir::Shape{kRows, kColumns, kDepth});
+    const auto side = [&](size_t axis) {
+      const Expr first = operand(DType::kF16, {axis == 0 ? kRows : kColumns, kDepth}, {at[axis], at[2]});
+      return first * (pieces == 1 ? 1.0 : (pieces == 2 ? 1 + 0x1p-9 : 1 + 0x1p-9 + 0x1p-18));
+    };
+    const ir::Product tested{.extents = {kDepth}, .a = side(0), .b = side(1), .significand = 8 * pieces};
+    add_output({kRows, kColumns}, tested, DType::kF32);
+    add_sums(tested);
+    tolerance = pieces == 2 ? 1e-4F : 2e-6F;
   }
 
   void add_attentions() {
@@ -149,7 +169,7 @@ gpu::Digest key_of(const Context& context, const std::string& family) {
   const gpu::Capabilities& device = context.traits.capabilities;
   return note_key(context.device->adapter(),
                   cat("verdict ", family, ' ', device.subgroup_size, ' ', static_cast<int>(device.matrix_order),
-                      static_cast<int>(device.byte_dots)));
+                      static_cast<int>(device.byte_dots), static_cast<int>(device.bfloat16)));
 }
 
 /// What each check that this process knows of has found.

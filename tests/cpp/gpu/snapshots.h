@@ -38,6 +38,7 @@ inline Snapshot h100() {
   Snapshot s = with_subgroups(plain("H100", kVendorNvidia, DeviceType::kDiscrete, 80 * kGiB), 32, 32);
   s.float64 = s.dot_product = s.fast_signed_dot_product = s.fast_mixed_dot_product = true;
   s.matrices = {{16, 8, 8}, {16, 16, 16}, {16, 8, 16}};
+  s.bfloat16_matrices = {{16, 16, 16}};
   s.shared_bytes = 48 << 10;
   s.compute_units = 132;
   s.warps_per_unit = 64;

@@ -35,6 +35,13 @@ TEST(Traits, ByteMatricesHaveTheRowsAndColumnsOfTheOthers) {
   }
 }
 
+TEST(Traits, MatricesOfBfloat16HaveTheShapeOfTheOthers) {
+  Snapshot gpu = h100();
+  EXPECT_EQ(traits_of(gpu).capabilities.bfloat16, Bfloat16::kNative);
+  gpu.bfloat16_matrices = {{16, 8, 16}};
+  EXPECT_EQ(traits_of(gpu).capabilities.bfloat16, Bfloat16::kNone);
+}
+
 TEST(Traits, TuringKeepsMatricesButNotForAttention) {
   Snapshot turing = h100();
   turing.warps_per_unit = 32;
@@ -145,7 +152,7 @@ TEST(Traits, IntegratedGpusSubmitFarLessAtOnce) {
 }
 
 TEST(Traits, EveryMaskTakesSomethingAway) {
-  EXPECT_EQ(mask_names().size(), 18U);
+  EXPECT_EQ(mask_names().size(), 20U);
   for (const std::string_view name : mask_names()) {
     Traits traits = traits_of(h100());
     EXPECT_TRUE(mask(traits, name));

@@ -67,6 +67,23 @@ return %3
 )");
 }
 
+constexpr const char* kPooledBytes = R"(
+%0: float32[4, 8] = input
+%1: float32[4, 4] = product over [8] | %0[i0, i2] | %0[i1, i2] | local0
+%2: int8[4, 4] = map | int8(round_even(%1[i0, i1]))
+%3: float32[4, 4] = map | dequantize(%2[i0, i1], 0, 0.5)
+%4: float32[4] = reduce max over [4] | %3[i0, i1] | local0
+return %4)";
+
+TEST_F(Fusion, WhatIsQuantisedIsStoredAsBytes) {
+  EXPECT_EQ(after(kPooledBytes, fuse), R"(
+%0: float32[4, 8] = input
+%5: int8[4, 4] = product over [8] | %0[i0, i2] | %0[i1, i2] | int8(round_even(local0))
+%4: float32[4] = reduce max over [4] | dequantize(%5[i0, i1], 0.000000, 0.500000) | local0
+return %4
+)");
+}
+
 using Outputs = PassTest;
 
 constexpr const char* kFlattened = R"(

@@ -159,7 +159,7 @@ class Parser {
     if (kind == "product")
       node.op = ir::Product{.extents = further, .a = x.at(0), .b = x.at(1), .half = half, .block = block};
     if (kind == "attention")
-      node.op = ir::Attention{further.at(0), further.at(1).offset(), x.at(0), x.at(1), x.at(2), x.at(3)};
+      node.op = ir::Attention{further.at(0), further.at(1).offset(), x.at(0), x.at(1), x.at(2), x.at(3), {}, half};
     if (kind == "append") node.op = ir::Append{rank_or_axis, 1, cast(x.at(0), DType::kI64), x.at(1), x.at(2)};
     if (kind == "rows") {
       ir::Rows rows{rank_or_axis, {}};

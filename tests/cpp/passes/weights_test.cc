@@ -40,7 +40,29 @@ TEST_F(Precision, AShortSumIsLeftAlone) {
   expect_left_alone(but(kFloatLayer, "over [64]", "over [15]"), choose_precision);
 }
 
+TEST_F(Precision, Tf32LeavesEveryTensorAsItIs) {
+  settings = {.tf32_products = true};
+  EXPECT_EQ(after(kFloatLayer, choose_precision), but(after(kFloatLayer), "product", "product bits 11"));
+}
+
 using Packing = PassTest;
+
+TEST_F(Packing, FreeRowsGetPairedLinesThatAGemvCanStream) {
+  settings.paired_weights = true;
+  EXPECT_EQ(after(R"(
+%0: float16[s0, 64] = input
+%1: float16[64, 6] = constant
+%2: float16[s0, 6] = product half over [64] | %0[i0, i2] | %1[i2, i1] | local0
+return %2)",
+                  pack_weights, choose_formats),
+            R"(
+%0: float16[s0, 64] = input
+%1: float16[64, 6] = constant
+%3: float16[3, 2, 2, 32] = map | %1[32*i1 + i3, 2*i0 + i2]
+%2: float16[s0, 6] = product half float16x8 paired over [64] | %0[i0, i2] | %3[div(i1, 2), div(i2, 32), mod(i1, 2), mod(i2, 32)] | local0
+return %2
+)");
+}
 
 TEST_F(Packing, AWeightIsLaidAlongTheSum) {
   EXPECT_EQ(after(kFloatLayer, pack_weights, choose_formats), R"(

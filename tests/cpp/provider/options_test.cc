@@ -46,6 +46,12 @@ TEST(Options, DefaultsAreTheDevices) {
   EXPECT_TRUE(options.keep_scratch && options.report_path.empty());
 }
 
+TEST(Options, Tf32IsNotFloat16) {
+  const auto options = parse({{"precision", " TF32"}});
+  EXPECT_TRUE(options.tf32_precision && !options.half_precision);
+  EXPECT_FALSE(parse({{"precision", "model"}}).tf32_precision);
+}
+
 TEST(Options, CaseAndSpacesAreForgiven) {
   const auto options = parse({{" Precision", "FP16 "},
                               {"disable_metacommands", "True"},

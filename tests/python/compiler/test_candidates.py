@@ -89,7 +89,30 @@ def test_products_of_bytes(tier, debug):
 
 
 def test_float32_products():
-    assert check_candidates(*ragged_product(np.float32, 70), only=("gemm", "reduce")) == {"gemm.portable", "reduce"}
+    tiers = check_candidates(*ragged_product(np.float32, 70), debug="no_bfloat16", only=("gemm", "reduce"))
+    assert tiers == {"gemm.portable", "reduce"}
+
+
+@pytest.mark.skipif("not device().matrices or not device().dot_products")
+def test_products_of_bytes_that_round_to_bytes():
+    graph = Graph({"x": integers((37, 200), 0, 256, np.uint8)})
+    weight = integers((200, 42), -20, 20, np.int8), np.full(42, 2**-7, np.float32), np.zeros(42, np.int8)
+    y = graph.op("QLinearMatMul", "x", np.float32(2**-5), np.uint8(120), *weight, np.float32(2**-3), np.uint8(128))
+    assert check_candidates(graph, y, only="gemm.staged-int8") == {"gemm.staged-int8"}
+
+
+def test_free_rows_share_one_paired_weight(quads):
+    graph = Graph(*({"x": normal((rows, 96), np.float16)} for rows in (40, 1, 4)))
+    y = graph.op("MatMul", "x", normal((96, 42), np.float16, scale=0.1))
+    session = graph.assert_matches_cpu(y, options={"debug": quads})
+    assert session.families() == ["gemv"]
+    assert session.report()["memory"]["weights"] == 96 * 42 * 2
+
+
+@pytest.mark.parametrize("depth", [2880, 1100])
+def test_a_row_whose_steps_fill_three_subgroups(depth):
+    graph = Graph({"x": normal((1, depth), np.float16)})
+    assert kernel_of(graph.assert_matches_cpu(int4_product(graph, depth, 70))).startswith("gemv/")
 
 
 def test_whole_chunks_past_the_edge_repeat_the_last(quads):

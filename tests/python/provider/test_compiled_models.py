@@ -117,6 +117,15 @@ def test_options_that_change_results_stay_on():
     assert same_bits(writer, Session("compiled.onnx"), graph.feeds[0])
 
 
+@pytest.mark.skipif("not device().matrices or device().profile not in ('Hopper', 'software')")
+def test_tf32_stays_on():
+    graph, emulated = Graph({"x": normal((64, 64))}), {"debug": "emulated_bfloat16"}
+    model = graph.model(graph.op("MatMul", "x", normal((64, 64))))
+    writer = compile_model(model, emulated | {"precision": "tf32"})
+    assert not same_bits(writer, Session(model, emulated), graph.feeds[0])
+    assert same_bits(writer, Session("compiled.onnx", emulated), graph.feeds[0])
+
+
 def test_weights_in_a_file_of_their_own(tmp_path):
     graph = Graph({"x": normal((2, 256))})
     model = graph.model(graph.op("MatMul", "x", normal((256, 512))))
