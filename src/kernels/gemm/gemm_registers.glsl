@@ -37,18 +37,14 @@ void share_b(int line, int vector, OPERAND operand) { PREPARE_B SHARE(tile_b, kP
 
 // The words that are unrolled together lie at constant distances from `at`, so an address is one addition at most.
 #if UNROLLED_WORDS == TILE_DEPTH
-#define FOR_WORDS(statements)                                \
-  {                                                          \
-    const ivec2 at = ivec2(block_row(0), block_column(0));   \
-    UNROLL(k, TILE_DEPTH) { statements }                     \
-  }
+#define FOR_GROUPS
 #else
-#define FOR_WORDS(statements)                                                               \
-  [[dont_unroll]] for (int first = 0; first < TILE_DEPTH; first += UNROLLED_WORDS) {        \
-    const ivec2 at = first * ivec2(kPitchA, kPitchB) + ivec2(block_row(0), block_column(0)); \
-    UNROLL(k, UNROLLED_WORDS) { statements }                                                \
-  }
+#define FOR_GROUPS \
+  [[dont_unroll]] for (int group = 0; group < TILE_DEPTH / UNROLLED_WORDS; ++group, at += UNROLLED_WORDS * ivec2(kPitchA, kPitchB))
 #endif
+#define FOR_WORDS(statements)                        \
+  ivec2 at = ivec2(block_row(0), block_column(0));   \
+  FOR_GROUPS UNROLL(k, UNROLLED_WORDS) { statements }
 
 #define MULTIPLY_INTO(into)                                                             \
   FOR_WORDS(                                                                            \
