@@ -222,9 +222,10 @@ def test_direct_convolution_of_any_size(quads, channels, groups):
 def test_the_large_tile_can_split_a_deep_convolution_of_any_size(quads, dtype):
     graph = Graph(*({"x": normal((1, 256, h, 5), dtype)} for h in (3, 4)))
     y = graph.op("Conv", graph.op("Sin", "x"), normal((128, 256, 3, 3), dtype, scale=0.02), pads=[1] * 4)
-    session = graph.assert_matches_cpu(y, options={"debug": f"{quads},list_candidates"})
+    debug = f"{quads},no_bfloat16"  # The tiles that work in pieces would be listed first.
+    session = graph.assert_matches_cpu(y, options={"debug": f"{debug},list_candidates"})
     largest = next(name for each in session.dispatches() for name in each["candidates"] if name.startswith("gemm"))
-    assert check_candidates(graph, y, debug=quads, only=f"{largest}/split")
+    assert check_candidates(graph, y, debug=debug, only=f"{largest}/split")
 
 
 @pytest.mark.usefixtures("matrix_attention")
