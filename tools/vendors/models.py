@@ -54,6 +54,11 @@ def _experts(g: Layers, tokens: int) -> None:
     g("QMoE", g.input(tokens, 1024), g.input(tokens, 8), *first, *last, domain=CONTRIB, **settings)
 
 
+def _lstm(g: Layers, batch: int, hidden: int) -> None:
+    weights = (g.values(1, 4 * hidden, features, scale=features**-0.5) for features in (64, hidden))
+    g("LSTM", g.input(4, batch, 64), *weights, hidden_size=hidden)
+
+
 def _resnet50(g: Layers, batch: int, *, quantized: bool = False) -> None:
     convolution = g.quantized_convolution if quantized else g.convolution
     x = g("Relu", convolution(g.input(batch, 3, 224, 224), 3, 64, 7, 2))
@@ -121,6 +126,8 @@ MODELS: dict[str, tuple[Any, Callable[[Layers], object]]] = {
     "paged.prompt": (np.float16, partial(_paged_attention, counts=[1, 500, 1])),
     "paged.step": (np.float16, partial(_paged_attention, counts=[1] * 8)),
     "delta.f16": (np.float16, _linear_attention),
+    "lstm.narrow": (np.float32, partial(_lstm, batch=1, hidden=128)),
+    "lstm.wide": (np.float16, partial(_lstm, batch=64, hidden=512)),
     "experts.prompt": (np.float16, partial(_experts, tokens=512)),
     "experts.token": (np.float16, partial(_experts, tokens=1)),
     "resnet50.f16": (np.float16, partial(_resnet50, batch=1)),

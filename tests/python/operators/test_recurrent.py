@@ -51,6 +51,18 @@ def test_a_wide_layer_takes_one_dispatch_a_step(debug):
     assert sum(dispatch["kernel"].startswith("recurrence") for dispatch in session.dispatches()) == 1 + 4
 
 
+@pytest.mark.parametrize(
+    ("op", "hidden", "dtype", "debug"),
+    [("LSTM", 128, np.float16, ""), ("GRU", 37, np.float32, "no_subgroups,minimum_limits")],
+)
+def test_a_narrow_layer_takes_many_steps_in_a_dispatch(op, hidden, dtype, debug):
+    graph = Graph({"x": normal((131, 2, FEATURES), dtype), "lengths": np.int32([131, 70])})
+    inputs = "x", *weights(op, 2, hidden, dtype), "lengths"
+    outputs = layer(graph, op, *inputs, hidden_size=hidden, direction="bidirectional")
+    session = graph.assert_matches_cpu(*outputs, options={"debug": f"{debug},canaries"})
+    assert sum(kernel.startswith("recurrence.resident") for kernel in session.kernels()) == 3
+
+
 def test_a_new_length_needs_no_new_shader():
     graph = Graph({"x": normal((7, 1, FEATURES))}, {"x": normal((9, 1, FEATURES))})
     session = Session(graph.model(*layer(graph, "GRU", "x", *weights("GRU", 1, 8), hidden_size=8)))
