@@ -64,7 +64,7 @@ class Queue {
   /// Adds the copies, submits, and waits for them and for all earlier work.
   void download(std::span<const Download> downloads, bool spin);
 
-  /// Submits the batch if the ticket is in it. Polls for a moment and then blocks, or with `spin` polls throughout.
+  /// Submits the batch if the ticket is in it. Mostly sleeps, or with `spin` polls throughout.
   /// Fails if the device is lost or stops making progress.
   void wait(Ticket ticket, bool spin);
 

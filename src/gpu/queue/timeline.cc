@@ -33,6 +33,12 @@ constexpr size_t kMaxUnordered = 128;
 
 }  // namespace
 
+std::chrono::nanoseconds Polling::sleep_after(std::chrono::nanoseconds waited) const {
+  if (waited < span) return {};
+  if (span.count() == 0 || waited >= expected + span / 2) return std::chrono::nanoseconds::max();
+  return std::max(expected - span / 2 - waited, std::chrono::nanoseconds());
+}
+
 Timeline::Pending::Pending(Timeline& timeline) : timeline_(timeline), lock_(timeline.mutex_) {
   refuse_if_forked();
   refuse_if_lost(*timeline.context_);
@@ -119,20 +125,24 @@ Ticket Timeline::poll() {
 void Timeline::await(Ticket ticket, bool spin) {
   const Adapter& adapter = context_->adapter;
   const Clock::time_point start = Clock::now();
-  const Clock::time_point poll_until = start + std::chrono::microseconds(adapter.traits.tuning.poll_us);
+  const Polling polling{std::chrono::microseconds(adapter.traits.tuning.poll_us), last_long_wait_};
   Clock::time_point last_progress = start;
   Ticket reached = completed_;
   while (reached < ticket) {
     const Ticket value = poll();
-    if (value >= ticket) return;
     const Clock::time_point now = Clock::now();
+    if (value >= ticket) {
+      if (now - start > polling.span) last_long_wait_ = now - start;
+      return;
+    }
     if (std::exchange(reached, value) != value) last_progress = now;
     if (now - last_progress > std::chrono::seconds(adapter.traits.tuning.timeout_seconds)) {
       context_->abandon();
       fail("The Vulkan device ", adapter.name, " made no progress for ", adapter.traits.tuning.timeout_seconds,
            " s and is treated as lost. Create a new InferenceSession to go on.");
     }
-    if (spin || now < poll_until) {
+    const std::chrono::nanoseconds sleep = std::min(polling.sleep_after(now - start), kCheckInterval);
+    if (spin || sleep.count() == 0) {
       pause_briefly();
       continue;
     }
@@ -141,7 +151,8 @@ void Timeline::await(Ticket ticket, bool spin) {
     info.semaphoreCount = 1;
     info.pSemaphores = &semaphore;
     info.pValues = &ticket;
-    context_->check(context_->api.vkWaitSemaphores(context_->device, &info, kCheckInterval.count()), "finish its work");
+    context_->check(context_->api.vkWaitSemaphores(context_->device, &info, static_cast<uint64_t>(sleep.count())),
+                    "finish its work");
   }
 }
 

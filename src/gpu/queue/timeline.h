@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -73,6 +74,16 @@ class Batch {
   std::vector<CommandPool::Commands> recorded_;
 };
 
+/// Waking from a sleep takes time, and polling takes power. So a wait polls for one span at its start, and for another
+/// around the time that it is expected to take.
+struct Polling {
+  std::chrono::nanoseconds span;
+  std::chrono::nanoseconds expected;
+
+  /// Zero if it is time to poll.
+  [[nodiscard]] std::chrono::nanoseconds sleep_after(std::chrono::nanoseconds waited) const;
+};
+
 /// Thread-safe. A batch's ticket is the value that it signals on a timeline semaphore.
 class Timeline {
  public:
@@ -122,6 +133,7 @@ class Timeline {
   CommandPool pool_;
   Semaphore semaphore_;
   std::atomic<Ticket> completed_ = 0;  ///< A lower bound.
+  std::atomic<std::chrono::nanoseconds> last_long_wait_{};
 
   /// Held while batches are destroyed, so that a wait ends only when the memory of its work is free, whichever thread
   /// releases it. Taken before `mutex_`.

@@ -8,6 +8,7 @@
 #include "device_fixture.h"
 #include "gpu/adapter/instance.h"
 #include "gpu/external.h"
+#include "gpu/queue/timeline.h"
 
 namespace ortvk::gpu {
 namespace {
@@ -161,6 +162,17 @@ TEST_P(QueueTest, ThreadsGetTheirOwnResults) {
   for (std::thread& thread : threads) thread.join();
   EXPECT_EQ(device.counters().pipelines, 2);
   EXPECT_EQ(device.counters().used_bytes, 0);
+}
+
+TEST(Polling, AWaitSleepsBetweenItsStartAndItsExpectedEnd) {
+  using std::chrono::milliseconds;
+  constexpr auto kUntilSignalled = std::chrono::nanoseconds::max();
+  const Polling polling{milliseconds(2), milliseconds(10)};
+  for (const int waited : {0, 1, 9, 10}) EXPECT_EQ(polling.sleep_after(milliseconds(waited)), milliseconds(0));
+  EXPECT_EQ(polling.sleep_after(milliseconds(2)), milliseconds(7));
+  EXPECT_EQ(polling.sleep_after(milliseconds(11)), kUntilSignalled);
+  EXPECT_EQ((Polling{milliseconds(2), {}}.sleep_after(milliseconds(2))), kUntilSignalled);
+  EXPECT_EQ((Polling{{}, milliseconds(10)}.sleep_after({})), kUntilSignalled);
 }
 
 }  // namespace
