@@ -1,5 +1,6 @@
 #include "kernels/body.h"
 
+#include <cmath>
 #include <utility>
 
 #include "ir/error.h"
@@ -20,6 +21,13 @@ namespace {
 constexpr int kFirstVariable = 1000;
 
 bool is_varying_index(const Expr& expr) { return expr.op() == Op::kSize && !expr.dependence().uniform(); }
+
+/// Whether it is a power of two that is far from float32's limits.
+bool has_exact_reciprocal(const Expr& x) {
+  if (x.op() != Op::kConstant || x.type() != DType::kF32) return false;
+  int exponent = 0;
+  return std::abs(std::frexp(x->constant.real(), &exponent)) == 0.5 && std::abs(exponent) < 64;
+}
 
 }  // namespace
 
@@ -103,9 +111,14 @@ std::string Body::spell(const Expr& expr) {
     return glsl_cast(emit(expr.operand(0)->sizes.front()), DType::kI32, expr->target);
   }
   for (size_t side = 0; side < 2 && expr.op() == Op::kAdd && expr.type() == DType::kF32; ++side) {
-    if (expr.operand(side).op() == Op::kErf && expr.operand(1 - side).is(1)) {
-      return cat("one_plus_erf(", emit(expr.operand(side).operand(0)), ")");
+    const Op function = expr.operand(side).op();
+    if ((function == Op::kErf || function == Op::kTanh) && expr.operand(1 - side).is(1)) {
+      return cat("one_plus_", name_of(function), "(", emit(expr.operand(side).operand(0)), ")");
     }
+  }
+  if (expr.op() == Op::kDivide && has_exact_reciprocal(expr.operand(1))) {
+    const std::string dividend = emit(expr.operand(0));
+    return cat("op_multiply(", dividend, ", ", emit(reciprocal(expr.operand(1))), ")");
   }
   if (expr.op() == Op::kAccumulate && expr.operand(1).op() == Op::kMultiply) {
     const std::string total = emit(expr.operand(0));

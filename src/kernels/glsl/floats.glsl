@@ -124,6 +124,12 @@ float op_tanh(float x) {
   return isnan(x) ? x : with_sign_of(abs(x) > 9.0 ? 1.0 : grown / (grown + 2.0), x);
 }
 
+// 1 + tanh(x), as in a spelled-out Gelu. The sum hides the relative error of a small tanh.
+float one_plus_tanh(float x) {
+  const float shrunk = exp(-2.0 * abs(x));
+  return op_add(1.0, with_sign_of(abs(op_subtract(1.0, 2.0 * shrunk / (1.0 + shrunk))), x));
+}
+
 // Abramowitz and Stegun's formula 7.1.26, and near zero, where that loses relative accuracy, the Taylor series.
 float op_erf(float x) {
   const float square = x * x;

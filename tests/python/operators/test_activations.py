@@ -46,6 +46,24 @@ def test_activations_in_float64():
     graph.assert_matches_cpu(*outputs, expect=lambda x: [np.logaddexp(0, x), x * np.tanh(np.logaddexp(0, x)), gelu(x)])
 
 
+@pytest.mark.parametrize(("op", "function"), [("Tanh", np.tanh), ("Erf", np.vectorize(math.erf))])
+def test_one_plus_a_function_as_a_spelled_out_gelu_has_it(op, function):
+    ends = np.float32([-np.inf, -1e30, -12, 0, 12, 1e30, np.inf, np.nan])
+    graph = Graph({"x": np.concatenate([ends, np.linspace(-10, 10, 4001, dtype=np.float32)])})
+    y = graph.op("Add", graph.op(op, "x"), np.float32(1))
+    settings = {"options": {"fusion": "all"}, "rtol": 0, "atol": 4e-7}
+    session = graph.assert_matches_cpu(y, expect=lambda x: [np.float32(1 + function(np.float64(x)))], **settings)
+    np.testing.assert_array_equal(session.run(None, {"x": graph.feeds[0]["x"]})[0][:8], [0, 0, 0, 1, 2, 2, 2, np.nan])
+
+
+def test_division_by_a_power_of_two_is_exact():
+    x = np.concatenate([normal(60), np.float32([0, -0.0, np.inf, -np.inf, np.nan, 3e38])])
+    graph, divisors = Graph({"x": x}), np.float32([8, -0.25, 2.0**62, 2.0**-70])
+    with np.errstate(over="ignore"):
+        want = [x / divisor for divisor in divisors]
+    graph.assert_matches_cpu(*(graph.op("Div", "x", each) for each in divisors), expect=lambda x: want, rtol=0, atol=0)
+
+
 def test_celu():
     assert_matches_cpu("Celu", samples(), alpha=2.0)
 
