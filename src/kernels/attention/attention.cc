@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/error.h"
+#include "ir/rewrite.h"
 #include "kernels/attention/bodies.h"
 #include "kernels/families.h"
 
@@ -20,6 +21,10 @@ constexpr int kPortableLanes = 16;
 constexpr int64_t kOtherRegisters = 48;
 /// With so many in a thread's matrices, the next keys and values would spill while they wait in registers.
 constexpr int64_t kCrowdedRegisters = 160;
+/// Of a query and a value together.
+constexpr int64_t kNarrowFeatures = 128;
+/// Of the direct tier's two smaller tilings.
+constexpr int kTileQueries = 64;
 
 struct Tiling {
   bool on_matrices = false;
@@ -42,8 +47,9 @@ std::vector<Tiling> direct_tilings(const gpu::Capabilities& device, int64_t feat
   std::vector<Tiling> tilings;
   if (device.matrix_order == gpu::MatrixOrder::kUnknown || !device.matrix_attention) return tilings;
   // Many queries share a tile's keys in one team while their totals fit its registers, and else in more teams.
-  const int large_threads = features + value_features <= 128 ? 128 : 256;
-  for (const auto& [threads, queries, keys] : {std::array{128, 64, 32}, {128, 64, 64}, {large_threads, 128, 64}}) {
+  const int large_threads = features + value_features <= kNarrowFeatures ? 128 : 256;
+  for (const auto& [threads, queries, keys] :
+       {std::array{128, kTileQueries, 32}, {128, kTileQueries, 64}, {large_threads, 128, 64}}) {
     if (!tilings.empty() && features + value_features > 256) break;
     const Tiling tiling{
         true, threads, queries, keys, ir::round_up(features, 16).offset(), ir::round_up(value_features, 16).offset(),
@@ -111,13 +117,25 @@ class AttentionKernel final : public Kernel {
       list({cat(family, "/", tiling.queries, "x", tiling.keys, tiling.lean ? "/lean" : ""),
             [=, this] { return build(tiling); }});
     }
+    const auto is_for_each_query = [&](const Expr& load) {
+      return load.dependence().on_axis(target.node().shape.size() - 2);
+    };
+    reads_square_mask_ = std::ranges::any_of(ir::loads_in(bodies_.attention().score), is_for_each_query);
   }
 
   [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
     if (!last_.direct) return all_from(candidates().front().name);
     if (sizes.evaluate(bodies_.attention().keys) <= target_.tuning.few_keys) return Kernel::bids(sizes);
-    const int64_t query_tiles = ir::ceil_div(sizes.evaluate(bodies_.queries()), last_.queries).offset();
-    const bool is_busy = sizes.evaluate(batches_) * query_tiles * 2 >= int64_t{3} * target_.tuning.compute_units;
+    const int64_t units = target_.tuning.compute_units;
+    const auto workgroups = [&](int64_t queries) {
+      return sizes.evaluate(batches_) * ir::ceil_div(sizes.evaluate(bodies_.queries()), queries).offset();
+    };
+    const bool is_busy = workgroups(last_.queries) * 2 >= 3 * units;
+    // With narrow heads, a unit holds three workgroups of the first tiling and two of the others. More of them hide
+    // the wait for a mask, and need no second round.
+    const bool is_narrow = last_.key_depth + last_.value_depth <= kNarrowFeatures;
+    const bool needs_more = workgroups(kTileQueries) > 2 * units && (reads_square_mask_ || !is_busy);
+    if (is_narrow && needs_more && !bodies_.attention().end_key.defined()) return Kernel::bids(sizes);
     const auto place = std::min<std::ptrdiff_t>(is_busy ? 2 : 1, std::ssize(candidates()) - 1);
     return {{&*std::next(candidates().begin(), place)}, {&candidates().front()}};
   }
@@ -163,6 +181,7 @@ class AttentionKernel final : public Kernel {
   AttentionBodies bodies_;
   Size batches_;
   Tiling last_;
+  bool reads_square_mask_ = false;
 };
 
 template <class Tilings>

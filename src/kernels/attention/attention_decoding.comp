@@ -96,8 +96,10 @@ void take_keys(int step_start, inout Line lines[TILE_QUERIES]) {
       float one[1] = {0.0};
       UNROLL(v, kKeyVectors) UNROLL(i, 8) one[0] += shared_queries[q][own_vector(v) * 2 + i / 4][i % 4] * keys[k][v][i];
       [[unroll]] for (int span = 1; span < kLanes; span *= 2) one[0] += subgroupShuffleXor(one[0], span);
-      score(q, shared_ranges[q], first + k * kSlots, one);
-      scores[k] = one[0];
+      const int key = first + k * kSlots;
+      const ivec2 range = shared_ranges[q];
+      if (key < range.y) score_chunk(query_of(q), key, one);
+      scores[k] = key < range.y && (RANGED == 0 || key >= range.x) ? one[0] : -INFINITY;
       greater = max(greater, one[0]);
     }
     const float reference = reference_of(greater);

@@ -21,17 +21,6 @@ int own_line(int query) { return (own_team() * kOwnQueries + query) * 8 + own_qu
 // Each 32 keys are shuffled in shared memory, so that a thread's eight scores are those of neighbours.
 int line_of_key(int key) { return (key & ~30) | (key & 6) << 2 | (key & 24) >> 2; }
 
-// As `score`, but without a branch, so that the loads of a mask overlap.
-void score_eight(int line, ivec2 range, int chunk, inout float scores[8]) {
-  const bool whole_tiles = WHOLE_KEY_TILES != 0;
-  score_chunk(query_of(line), whole_tiles ? chunk : min(chunk, quotient(end_key - 1, 8)), scores);
-  EACH(i, 8) {
-    const int key = chunk * 8 + i;
-    const bool seen = RANGED != 0 ? key >= range.x && key < range.y : whole_tiles || chunk * 8 < KEYS;
-    scores[i] = seen ? scores[i] : -INFINITY;
-  }
-}
-
 #define FETCH(first_key)                                                                      \
   FOR_SHARE(TILE_KEYS, KEY_DEPTH / 8, fetched_keys[slot] = key_at(first_key + line, vector)) \
   FOR_SHARE(TILE_KEYS, VALUE_DEPTH / 8, fetched_values[slot] = value_at(first_key + line, vector))
@@ -85,7 +74,7 @@ void main() {
       UNROLL(c, TILE_KEYS / 32) {
         float eight[8];
         EACH(e, 8) eight[e] = dots[i][2 * c + e / 4][lower * 4 + e % 4];
-        score_eight(own_line(query), ranges[query], quotient(first_key, 8) + c * 4 + place_in_quad(), eight);
+        score(own_line(query), ranges[query], quotient(first_key, 8) + c * 4 + place_in_quad(), eight);
         EACH(e, 8) scores[c][e] = eight[e];
         EACH(e, 8) greater = max(greater, eight[e]);
       }

@@ -28,4 +28,16 @@ OPERAND value_at(int key, int vector) {
   return WHOLE_KEY_TILES != 0 || key < end_key ? load_value(key, vector) : OPERAND(0);
 }
 
+// For a line that sees the keys in `range`. Chunks past the end repeat the last one: without a branch, the loads of a
+// mask overlap.
+void score(int line, ivec2 range, int chunk, inout float scores[SCORE_WIDTH]) {
+  const bool whole_tiles = WHOLE_KEY_TILES != 0;
+  score_chunk(query_of(line), whole_tiles ? chunk : min(chunk, quotient(end_key - 1, SCORE_WIDTH)), scores);
+  EACH(i, SCORE_WIDTH) {
+    const int key = chunk * SCORE_WIDTH + i;
+    const bool seen = RANGED != 0 ? key >= range.x && key < range.y : whole_tiles || chunk * SCORE_WIDTH < KEYS;
+    scores[i] = seen ? scores[i] : -INFINITY;
+  }
+}
+
 int first_tile() { return begin_key - modulo(begin_key, TILE_KEYS); }

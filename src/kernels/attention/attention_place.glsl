@@ -37,21 +37,9 @@ void find_place(int tile) {
   end_key = end_key_of(query_of(TILE_QUERIES - 1));
 }
 
+// Turns the dot products with SCORE_WIDTH neighbouring keys into scores.
 void score_chunk(int query, int chunk, inout float scores[SCORE_WIDTH]) {
   @score@
-}
-
-// Turns the dot products with SCORE_WIDTH neighbouring keys into scores, for a line that sees the keys in `range`.
-void score(int line, ivec2 range, int chunk, inout float scores[SCORE_WIDTH]) {
-  const int first = chunk * SCORE_WIDTH;
-  if (first < range.y) {
-    score_chunk(query_of(line), chunk, scores);
-#if RANGED
-    UNROLL(i, SCORE_WIDTH) scores[i] = first + i >= range.x && first + i < range.y ? scores[i] : -INFINITY;
-#endif
-  } else {
-    UNROLL(i, SCORE_WIDTH) scores[i] = -INFINITY;
-  }
 }
 
 // What weights are relative to. While all scores are minus infinity, the weights must be 0 and not NaN.
