@@ -84,11 +84,14 @@ class Kernel {
   [[nodiscard]] virtual std::vector<Bid> bids(ir::Evaluator& /*sizes*/) const { return {{&candidates_.front()}}; }
   /// Its families and tiers that rest on matrices or dot products, and are checked on a device before they are used.
   [[nodiscard]] const std::vector<std::string>& needs() const { return needs_; }
+  /// Those that other sizes are likely to need. Once sizes are seen to vary, they are built together.
+  [[nodiscard]] const std::vector<const Candidate*>& expected() const { return expected_; }
   /// Whether the node's next kernel is better than any of this one's that spills.
   [[nodiscard]] virtual bool yields_to_next() const { return false; }
 
  protected:
   void need(std::string family) { needs_.push_back(std::move(family)); }
+  void expect(const Candidate* candidate) { expected_.push_back(candidate); }
   const Candidate* list(Candidate candidate) { return &candidates_.emplace_back(std::move(candidate)); }
   [[nodiscard]] std::vector<Bid> only(std::string_view name) const;
   /// The named candidate, and in case it spills, all that are listed after it.
@@ -97,6 +100,7 @@ class Kernel {
  private:
   std::list<Candidate> candidates_;
   std::vector<std::string> needs_;
+  std::vector<const Candidate*> expected_;
 };
 
 /// The node that a kernel computes, and the device that it is for.

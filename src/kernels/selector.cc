@@ -49,7 +49,8 @@ const Kernel* Selector::kernel(size_t number) {
 std::optional<Selection> Selector::find(ir::Evaluator& sizes, std::string_view start) {
   for (size_t i = 0; const Kernel* each = kernel(i); ++i) {
     for (const Candidate& candidate : each->candidates()) {
-      if (is_named(candidate.name, start) && takes(candidate, sizes)) return Selection{&candidate, each->needs()};
+      if (is_named(candidate.name, start) && takes(candidate, sizes))
+        return Selection{&candidate, each->needs(), each->expected()};
     }
   }
   return std::nullopt;
@@ -63,7 +64,7 @@ Selection Selector::select(ir::Evaluator& sizes, const Findings& findings) {
       return std::pair(findings.spills(*bid.candidate), price(bid.cost, target_.tuning));
     };
     const Candidate* best = std::ranges::min(bids, {}, rank).candidate;
-    if (findings.spills(*best) == 0 || !each->yields_to_next()) return {best, each->needs()};
+    if (findings.spills(*best) == 0 || !each->yields_to_next()) return {best, each->needs(), each->expected()};
   }
   fail("internal error: no kernel computes a node");
 }

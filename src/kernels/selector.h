@@ -22,7 +22,9 @@ struct Findings {
 
 struct Selection {
   const Candidate* candidate = nullptr;
-  std::span<const std::string> needs;  ///< As its kernel's. None if it was forced.
+  // As its kernel's. None if it was forced.
+  std::span<const std::string> needs;
+  std::span<const Candidate* const> expected;
 };
 
 /// Not thread-safe.

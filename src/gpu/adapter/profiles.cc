@@ -1,5 +1,7 @@
 #include "gpu/adapter/profiles.h"
 
+#include <climits>
+
 namespace ortvk::gpu {
 namespace {
 
@@ -80,6 +82,8 @@ void apply_profile(Tuning& tuning, const Profile& profile, int units, bool is_di
   tuning.compute_units = units_or_estimate(profile, units, is_discrete);
   tuning.threads_per_unit = profile.threads_per_unit;
   tuning.registers = profile.registers;
+  // Only on NVIDIA is a tile's estimate of registers known to tell how many workgroups fit a unit.
+  tuning.unit_registers = profile.registers == kMostRegisters ? Tuning{}.unit_registers : INT_MAX;
   tuning.unrolled_words = profile.unrolled_words;
   tuning.packs_halves = profile.packs_halves;
 

@@ -42,13 +42,14 @@ struct Tuning {
   int compute_units = 1;           ///< From a vendor extension, or else an estimate by device type.
   int threads_per_unit = 512;      ///< That keep one compute unit's memory requests in flight.
   int registers = kMostRegisters;  ///< Of 32 bits, that a thread may have. Tiles that need more are not listed.
+  int unit_registers = 1 << 16;    ///< That all the threads of a compute unit share.
   bool lists_every_tile = false;   ///< Whatever it needs, so that all can be timed.
   int unrolled_words = 16;         ///< Of a tile's depth. Some compilers load all that is unrolled at once, and spill.
   bool packs_halves = false;       ///< Whether float16 operands are better left packed, even for float32 sums.
 
   std::array<TierRates, 3> tiers{{{4.8e-6, 8.4e-6, 0, 0.3, 0.3, 0, 1.0 / 1400, 0.5, 1e-4},
                                   {2.8e-7, 2.8e-5, 0, 0.45, 0.25, 0.8, 0, 0, 1.4e-4},
-                                  {3e-7, 3.9e-5, 1.6e-5, 0.47, 0.47, 0.69, 0, 0, 0.57e-4}}};
+                                  {3e-7, 4.15e-5, 1.3e-5, 0.49, 0.49, 0.73, 0, 0, 0.5e-4}}};
   double interference = 0.15;  ///< The share of a step that each further workgroup adds to one that waits.
   double merge_us = 3.5;       ///< The second dispatch of a split sum.
   double merge_us_per_total = 3.5e-6;
@@ -60,8 +61,8 @@ struct Tuning {
   int64_t gemv_rows = 4;              ///< Up to this many rows, a product is bound by reading its weights.
   int64_t streamed_rows = 16;         ///< The same for quantised weights, if the other way has no matrices.
   int64_t gemv_depth = 64;            ///< A shorter sum would leave most of a subgroup idle there.
-  int64_t deep_sum = 2304;     ///< From so many terms on, split-K among large tiles beats smaller tiles that are whole.
-  int64_t few_keys = 256;      ///< So few steps of an attention are not worth a longer shader.
+  int64_t deep_sum = 2304;            ///< From so many terms on, split-K among large tiles may beat whole smaller ones.
+  int64_t few_keys = 256;             ///< So few steps of an attention are not worth a longer shader.
   int64_t keys_in_part = 128;  ///< A decoding step with no more keys is quicker than the dispatch that merges parts.
   int64_t few_scan_tiles = 4;  ///< Walking this many takes about as long as a second dispatch.
   int sort_block = 2048;       ///< A larger one saves a merge, but takes its workgroup longer than that merge would.
@@ -73,7 +74,7 @@ struct Tuning {
   bool unrolls_loops = true;          ///< False for software drivers, where unrolled shaders take seconds to compile.
   double flops_per_submission = 1e9;  ///< Work that stays well under the system's watchdog, until it has been timed.
   double submission_us = 1e5;         ///< What timed work fills a submission to. With 0, work is never timed.
-  int poll_us = 2000;                 ///< Before a wait sleeps. Waking costs some 30 us, but polling takes power.
+  int poll_us = 2000;                 ///< At a wait's start, and around its expected end. Waking takes 30 to 300 us.
   int timeout_seconds = 60;           ///< How long one submission may take before a wait gives up.
 
   /// Enough to keep the whole device busy.

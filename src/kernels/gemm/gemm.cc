@@ -8,6 +8,7 @@
 #include "ir/error.h"
 #include "kernels/families.h"
 #include "kernels/gemm/bodies.h"
+#include "kernels/gemm/shortlist.h"
 #include "kernels/syntax.h"
 
 namespace ortvk::kernels {
@@ -20,6 +21,9 @@ namespace {
 /// With so few rows a product only streams its other operand, which a reduction does best.
 constexpr int64_t kMostRowsOfReduction = 2;
 constexpr int kBandRows = 1024;
+/// Where sizes vary.
+constexpr size_t kMostOffers = 5;
+constexpr size_t kMostLinearOffers = 7;
 /// For each busy thread.
 constexpr int64_t kOutputsForPieces = 8;
 constexpr int64_t kTermsForPieces = 256;
@@ -53,19 +57,20 @@ class GemmKernel final : public Kernel {
                  ? matrix_tiles(target.capabilities, target.tuning, arithmetic, work)
                  : portable_tiles(target.capabilities, target.tuning, arithmetic, byte_size(type_, 1));
     if (tiles_.empty()) return;
-    if (!ir::is_static(node_.domain())) {
-      const ProductSizes large{constant_or(bodies_.batches(), 64), constant_or(bodies_.rows().extent, 1 << 17),
-                               constant_or(bodies_.columns().extent, 1 << 12), constant_or(bodies_.depth(), 1 << 11)};
-      tiles_ = arithmetic.pieces == 3 ? std::vector{tiles_.back()} : few_tiles(tiles_, large, target.tuning);
+    if (arithmetic.pieces == 1 && constant_or(bodies_.depth(), 0) >= target.tuning.deep_sum) {
+      for (Tile& tile : tiles_) tile.splits = true;
     }
+    if (!ir::is_static(node_.domain())) keep_few_tiles();
     const auto takes = [this](ir::Evaluator& sizes) { return has_many_rows(sizes); };
     for (const Tile& tile : tiles_) {
       const std::string family = cat("gemm.", tile.arithmetic->name);
       if (tile.arithmetic->is_checked && std::ranges::count(needs(), family) == 0) need(family);
       const std::string name = cat(family, "/", tile.rows, "x", tile.columns, "x", tile.depth);
-      const Candidate* whole = list({name, [&] { return build(tile, false); }, takes});
-      listed_.push_back(
-          {whole, tile.splits ? list({name + "/split", [&] { return build(tile, true); }, takes}) : nullptr});
+      listed_.push_back({tile.whole ? list({name, [&] { return build(tile, false); }, takes}) : nullptr,
+                         tile.splits ? list({name + "/split", [&] { return build(tile, true); }, takes}) : nullptr});
+    }
+    if (is_linear_layer() && !bodies_.rows().extent.is_constant()) {
+      for (const Candidate& candidate : candidates()) expect(&candidate);
     }
   }
 
@@ -86,6 +91,22 @@ class GemmKernel final : public Kernel {
   }
 
  private:
+  /// A network has only a few kinds of these, and many kinds of convolution.
+  [[nodiscard]] bool is_linear_layer() const {
+    return std::get<ir::Product>(node_.op).extents.size() == 1 &&
+           ir::is_static(ir::Shape{bodies_.batches(), bodies_.columns().extent, bodies_.depth()});
+  }
+
+  void keep_few_tiles() {
+    if (tiles_.front().arithmetic->pieces == 3) {
+      tiles_ = {tiles_.back()};
+      return;
+    }
+    const std::vector<ProductSizes> problems = likely_sizes(bodies_.batches(), bodies_.rows().extent,
+                                                            bodies_.columns().extent, bodies_.depth(), target_.tuning);
+    tiles_ = shortlist(tiles_, problems, is_linear_layer() ? kMostLinearOffers : kMostOffers, target_.tuning);
+  }
+
   [[nodiscard]] bool has_many_rows(ir::Evaluator& sizes) const {
     return sizes.evaluate(bodies_.rows().extent) > kMostRowsOfReduction;
   }

@@ -39,12 +39,14 @@ void store_strips(int strip_row) {
   const int kChunks = kStripRows * kChunksInRow;
   const int kTakers = DEPTH_LANES * SUBGROUP_SIZE;
   const int kRounds = (kChunks + kTakers - 1) / kTakers;
-  // Many copies of an epilogue, each run once, take longer to fetch than to run.
-#if MATRICES_DOWN * MATRICES_ACROSS > 4
-  [[dont_unroll]] for (int round = 0; round < kRounds; ++round) {
+  // Many copies of an epilogue, each run once, take longer to fetch than to run. One alone waits for each of its loads.
+#if defined(FINISH) && MATRICES_DOWN * MATRICES_ACROSS > 4
+  const int kCopies = 1;
 #else
-  UNROLL(round, kRounds) {
+  const int kCopies = kRounds % 4 == 0 ? 4 : (kRounds % 3 == 0 ? 3 : (kRounds % 2 == 0 ? 2 : 1));
 #endif
+  [[dont_unroll]] for (int first_round = 0; first_round < kRounds; first_round += kCopies) UNROLL(copy, kCopies) {
+    const int round = first_round + copy;
     const int item = round * kTakers + depth_lane() * SUBGROUP_SIZE + int(gl_SubgroupInvocationID);
     if (kChunks % kTakers == 0 || item < kChunks) {
       const int row = quotient(item, kChunksInRow);

@@ -14,47 +14,53 @@ const int kThreadsDown = THREADS / kThreadsAcross;
 const int kPitchA = TILE_ROWS / 4 + 1;
 const int kPitchB = TILE_COLUMNS / 4 + 1;
 
+// VECTOR_OF lies `distance` past `at`, and `k` words deeper. NVIDIA's compiler does better with two indices. Where the
+// steps are rolled, `at` moves along one index, so that an address is one addition at most.
+#if UNROLLED_WORDS == TILE_DEPTH
+shared OPERAND tile_a[TILE_DEPTH][kPitchA];
+shared OPERAND tile_b[TILE_DEPTH][kPitchB];
+#define VECTOR_OF(tile, pitch, k, at, distance) tile[k][distance + at]
+#define FOR_GROUPS
+#else
 shared OPERAND tile_a[TILE_DEPTH * kPitchA];
 shared OPERAND tile_b[TILE_DEPTH * kPitchB];
+#define VECTOR_OF(tile, pitch, k, at, distance) tile[at + ((k) * pitch + distance)]
+#define FOR_GROUPS \
+  [[dont_unroll]] for (int group = 0; group < TILE_DEPTH / UNROLLED_WORDS; ++group, at += UNROLLED_WORDS * ivec2(kPitchA, kPitchB))
+#endif
 
-int block_row(int i) { return i * kThreadsDown + quotient(thread_index(), kThreadsAcross); }
-int block_column(int j) { return j * kThreadsAcross + modulo(thread_index(), kThreadsAcross); }
+// Threads lie in columns eight wide, so that a subgroup reads few different vectors of either tile.
+int block_row(int i) { return i * kThreadsDown + modulo(quotient(thread_index(), 8), kThreadsDown); }
+int block_column(int j) { return j * kThreadsAcross + quotient(thread_index(), 8 * kThreadsDown) * 8 + modulo(thread_index(), 8); }
 
 #ifndef PREPARE_A
 #define PREPARE_A
 #define PREPARE_B
 #endif
 
-#define SHARE(tile, pitch, across)                                                               \
-  if (across != 0) {                                                                             \
-    tile[line * pitch + vector] = operand;                                                       \
-  } else {                                                                                       \
-    UNROLL(i, 4) tile[(vector * 4 + i) * pitch + quotient(line, 4)][modulo(line, 4)] = operand[i]; \
+#define SHARE(tile, pitch, across)                                                                           \
+  if (across != 0) {                                                                                         \
+    VECTOR_OF(tile, pitch, line, vector, 0) = operand;                                                       \
+  } else {                                                                                                   \
+    UNROLL(i, 4) VECTOR_OF(tile, pitch, vector * 4 + i, quotient(line, 4), 0)[modulo(line, 4)] = operand[i]; \
   }
 
 void share_a(int line, int vector, OPERAND operand) { PREPARE_A SHARE(tile_a, kPitchA, A_ACROSS) }
 void share_b(int line, int vector, OPERAND operand) { PREPARE_B SHARE(tile_b, kPitchB, B_ACROSS) }
 
-// The words that are unrolled together lie at constant distances from `at`, so an address is one addition at most.
-#if UNROLLED_WORDS == TILE_DEPTH
-#define FOR_GROUPS
-#else
-#define FOR_GROUPS \
-  [[dont_unroll]] for (int group = 0; group < TILE_DEPTH / UNROLLED_WORDS; ++group, at += UNROLLED_WORDS * ivec2(kPitchA, kPitchB))
-#endif
 #define FOR_WORDS(statements)                        \
   ivec2 at = ivec2(block_row(0), block_column(0));   \
   FOR_GROUPS UNROLL(k, UNROLLED_WORDS) { statements }
 
-#define MULTIPLY_INTO(into)                                                             \
-  FOR_WORDS(                                                                            \
-    OPERAND of_b[BLOCKS_ACROSS];                                                        \
-    EACH(j, BLOCKS_ACROSS) of_b[j] = tile_b[at.y + (k * kPitchB + j * kThreadsAcross)]; \
-    EACH(i, BLOCKS_DOWN) {                                                              \
-      const OPERAND of_a = tile_a[at.x + (k * kPitchA + i * kThreadsDown)];             \
-      EACH(row, 4) EACH(j, BLOCKS_ACROSS) {                                             \
-        into[i * 4 + row][j] = multiply_add(of_a[row], of_b[j], into[i * 4 + row][j]);  \
-      }                                                                                 \
+#define MULTIPLY_INTO(into)                                                                   \
+  FOR_WORDS(                                                                                  \
+    OPERAND of_b[BLOCKS_ACROSS];                                                              \
+    EACH(j, BLOCKS_ACROSS) of_b[j] = VECTOR_OF(tile_b, kPitchB, k, at.y, j * kThreadsAcross); \
+    EACH(i, BLOCKS_DOWN) {                                                                    \
+      const OPERAND of_a = VECTOR_OF(tile_a, kPitchA, k, at.x, i * kThreadsDown);             \
+      EACH(row, 4) EACH(j, BLOCKS_ACROSS) {                                                   \
+        into[i * 4 + row][j] = multiply_add(of_a[row], of_b[j], into[i * 4 + row][j]);        \
+      }                                                                                       \
     })
 
 #define EACH_FOUR EACH(row, BLOCKS_DOWN * 4) EACH(j, BLOCKS_ACROSS)

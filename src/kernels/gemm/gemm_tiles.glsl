@@ -53,6 +53,14 @@ OPERAND load_b(int outer, int step, int inner) {
   OPERAND b[SHARE_OF(B_LINES, B_VECTORS)]; \
   FETCH_STEP(a, b, min(first_step + stage, last_step))
 
+// Among a long run of multiply-adds in registers, loads that repeat the last step's cost less than the branch that
+// would skip them. Compilers that need shorter runs would spill them.
+#if defined(UNROLLED_WORDS) && UNROLLED_WORDS >= 16
+#define FETCH_AHEAD(a, b, step) FETCH_STEP(a, b, min(step, last_step))
+#else
+#define FETCH_AHEAD(a, b, step) if (step <= last_step) { FETCH_STEP(a, b, step) }
+#endif
+
 #define BEGIN_STEP(step)
 
 #define RUN_STEP(a, b, step)                                           \
@@ -60,6 +68,6 @@ OPERAND load_b(int outer, int step, int inner) {
   FOR_SHARE(A_LINES, A_VECTORS, share_a(line, vector, a[slot]))        \
   FOR_SHARE(B_LINES, B_VECTORS, share_b(line, vector, widened(b[slot]))) \
   barrier();                                                           \
-  if (step + PREFETCH <= last_step) { FETCH_STEP(a, b, step + PREFETCH) } \
+  FETCH_AHEAD(a, b, step + PREFETCH)                                   \
   MULTIPLY_TILES                                                       \
   barrier();

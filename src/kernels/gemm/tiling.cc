@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <set>
 #include <span>
 
 namespace ortvk::kernels {
@@ -11,8 +10,6 @@ namespace {
 
 constexpr int64_t kFewestStepsInPart = 3;
 constexpr int64_t kFewestStepsOfLargeTile = 16;
-/// Outputs for each busy thread in a problem of middling size.
-constexpr int64_t kMiddlingOutputs = 8;
 
 /// Shared memory for a step's operands, whichever way they lie.
 int operand_bytes(const Tile& tile, const gpu::Capabilities& device) {
@@ -81,19 +78,19 @@ constexpr std::array<Arrangement, 6> kStagedTiles{{{2, 2, 1, 4, 4, 4},
 /// For operands in pieces, which fill registers and shared memory sooner.
 constexpr std::array<Arrangement, 2> kStagedPieceTiles{{{2, 2, 1, 2, 2, 2}, {2, 2, 1, 1, 1, 2}}};
 constexpr std::array<Arrangement, 3> kDirectPieceTiles{{{1, 4, 1, 6, 2, 2}, {1, 4, 1, 4, 1, 2}, {1, 4, 1, 2, 1, 2}}};
-constexpr std::array<Arrangement, 10> kDirectTiles{{{1, 4, 1, 4, 3, 4},
+constexpr std::array<Arrangement, 12> kDirectTiles{{{1, 4, 1, 8, 2, 4},
+                                                    {1, 4, 1, 4, 3, 4},
                                                     {1, 4, 1, 6, 2, 4},
+                                                    {1, 4, 1, 3, 3, 4},
                                                     {1, 4, 1, 4, 2, 4},
-                                                    {1, 8, 1, 4, 1, 8},
                                                     {2, 2, 1, 4, 2, 2},
+                                                    {1, 4, 1, 3, 2, 8},
                                                     {1, 4, 1, 2, 2, 8},
                                                     {1, 4, 1, 2, 2, 4},
                                                     {4, 1, 1, 2, 2, 4},
                                                     {4, 1, 1, 2, 2, 2},
                                                     {1, 4, 1, 2, 1, 8}}};
 
-/// More rows share the work of widening a code.
-constexpr Arrangement kTallTile{1, 4, 1, 8, 2, 4};
 /// What loading and widening a code costs, in loads of float16.
 constexpr int kLoadsForCode = 3;
 
@@ -169,11 +166,6 @@ gpu::Cost cost_of(const Tile& tile, bool split, const ProductSizes& sizes, const
           split ? static_cast<double>(std::max<int64_t>(parts, 1) * sizes.batches * sizes.rows * sizes.columns) : 0};
 }
 
-size_t cheapest_tile(const std::vector<Tile>& tiles, const ProductSizes& sizes, const gpu::Tuning& tuning) {
-  const auto price_of = [&](const TileChoice& choice) { return price(choice.cost, tuning); };
-  return std::ranges::min(tile_choices(tiles, sizes, tuning), {}, price_of).tile;
-}
-
 }  // namespace
 
 std::vector<Tile> portable_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning,
@@ -202,7 +194,6 @@ std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tunin
   };
   std::vector<Tile> tiles;
   if (direct) {
-    if (work == Work::kWidening) tiles.push_back(direct_tile(kTallTile, arithmetic));
     for (const Arrangement& each : pieces > 1 ? for_pieces(kDirectPieceTiles) : kDirectTiles) {
       tiles.push_back(direct_tile(each, arithmetic));
     }
@@ -228,24 +219,6 @@ std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tunin
   return tiles;
 }
 
-std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& large, const gpu::Tuning& tuning) {
-  std::vector<Tile> whole = tiles;
-  for (Tile& tile : whole) tile.splits = false;
-  ProductSizes middling = large;
-  const int64_t outputs_in_row = std::max<int64_t>(large.batches * large.columns, 1);
-  middling.rows = std::min(ir::ceil_div(kMiddlingOutputs * tuning.busy_threads(), outputs_in_row).offset(), large.rows);
-  const bool is_deep = large.depth >= tuning.deep_sum;
-  std::set<size_t> larger{cheapest_tile(whole, large, tuning)};
-  if (!is_deep || tiles.front().widens) larger.insert(cheapest_tile(whole, middling, tuning));
-  std::vector<Tile> few;
-  for (const size_t i : larger) {
-    if (i + 1 < tiles.size()) few.emplace_back(whole[i]).splits = is_deep;
-  }
-  Tile& smallest = few.emplace_back(tiles.back());
-  smallest.splits &= large.depth > 4 * kFewestStepsInPart * smallest.depth;
-  return few;
-}
-
 std::vector<TileChoice> tile_choices(const std::vector<Tile>& tiles, const ProductSizes& sizes,
                                      const gpu::Tuning& tuning) {
   std::vector<TileChoice> choices;
@@ -260,7 +233,7 @@ std::vector<TileChoice> tile_choices(const std::vector<Tile>& tiles, const Produ
     const bool is_alone =
         cost.workgroups * 2 < int64_t{3} * tuning.compute_units || cost.steps < kFewestStepsOfLargeTile;
     if (tile.arithmetic->pieces > 1 && tile.down * tile.across > 4 && is_alone && i + 1 < tiles.size()) continue;
-    choices.push_back({i, false, cost});
+    if (tile.whole) choices.push_back({i, false, cost});
     if (tile.splits) choices.push_back({i, true, cost_of(tile, true, sizes, tuning)});
   }
   return choices;

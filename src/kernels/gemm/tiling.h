@@ -69,7 +69,8 @@ struct Tile {
   int prefetch = 1;     ///< Steps whose loads are under way at once: 1 or 2.
   int depth_lanes = 1;  ///< Subgroups that share the depth of a step.
   int strip = 1;        ///< Rows of matrices that pass through shared memory together on their way out.
-  bool splits = false;  ///< Whether it is offered with split-K too.
+  bool whole = true;    ///< Whether it is offered without split-K.
+  bool splits = false;  ///< Whether it is offered with split-K.
   bool widens = false;  ///< Whether the columns' operand is codes, which each tile widens anew.
   int registers = 0;    ///< Of one thread, as an estimate.
 
@@ -106,11 +107,6 @@ std::vector<Tile> portable_tiles(const gpu::Capabilities& device, const gpu::Tun
 /// Empty if the device has no cooperative matrices. For the direct tier, the smallest problems' tiles are staged.
 std::vector<Tile> matrix_tiles(const gpu::Capabilities& device, const gpu::Tuning& tuning, const Arithmetic& arithmetic,
                                Work work = Work::kPlain);
-
-/// For sizes that vary from run to run: one tile each for large, middling and small problems, so that a few runs meet
-/// all the pipelines. For a deep sum the middling one is the large one, split. `large` has the fixed sizes, and a
-/// large number for the others. A depth that varies should stay short of a deep sum's, as it may be small too.
-std::vector<Tile> few_tiles(const std::vector<Tile>& tiles, const ProductSizes& large, const gpu::Tuning& tuning);
 
 /// Each that is worth pricing for these sizes.
 std::vector<TileChoice> tile_choices(const std::vector<Tile>& tiles, const ProductSizes& sizes,

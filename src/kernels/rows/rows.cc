@@ -39,13 +39,17 @@ class RowsKernel final : public Kernel {
     chunks_ = ir::product(row_shape) / width_;
     for (const int lanes : {1, 8, 32, 128, 512}) {
       if (lanes <= target.capabilities.max_invocations && (lanes > 8 || is_short())) {
-        list({name_of(lanes), [=, this] { return build(lanes); }});
+        const Candidate* candidate = list({name_of(lanes), [=, this] { return build(lanes); }});
+        const auto serves = [&](int64_t count) { return lanes == lanes_for(chunks_.offset(), count); };
+        if (chunks_.is_constant() && !count_.is_constant() && (serves(1) || serves(ir::kMaxElements))) {
+          expect(candidate);
+        }
       }
     }
   }
 
   [[nodiscard]] std::vector<Bid> bids(ir::Evaluator& sizes) const override {
-    return all_from(name_of(lanes_for(sizes.evaluate(chunks_))));
+    return all_from(name_of(lanes_for(sizes.evaluate(chunks_), sizes.evaluate(count_))));
   }
 
  private:
@@ -53,11 +57,11 @@ class RowsKernel final : public Kernel {
 
   [[nodiscard]] bool is_short() const { return chunks_.is_constant() && chunks_.offset() <= 16; }
 
-  [[nodiscard]] int lanes_for(int64_t chunks) const {
+  [[nodiscard]] int lanes_for(int64_t chunks, int64_t count) const {
     const gpu::Tuning& tuning = target_.tuning;
     if (is_short()) return chunks <= 2 ? 1 : 8;
-    // Few rows are quicker with a load for each thread. If their number varies, that is not worth a second pipeline.
-    const bool few_rows = count_.is_constant() && chunks > 32 && count_.offset() * 128 <= tuning.busy_threads();
+    // Few rows are quicker with a load for each thread.
+    const bool few_rows = chunks > 32 && count * 128 <= tuning.busy_threads();
     if (chunks * width_ <= 32 * tuning.row_registers && !few_rows) return 32;
     return chunks * width_ <= 128 * tuning.row_registers || target_.capabilities.max_invocations < 512 ? 128 : 512;
   }

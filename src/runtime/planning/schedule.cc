@@ -31,6 +31,14 @@ void mark_work(const ir::Graph& graph, const ir::Node& node, std::vector<bool>& 
   for (const ir::ValueId operand : node.operands()) mark_shape(graph[operand].shape, symbols);
 }
 
+ReadyVariant* write_variant(const kernels::Candidate& candidate, ReadyVariant& ready) {
+  ready.variant = candidate.build();
+  for (kernels::Dispatch& dispatch : ready.variant.dispatches) {
+    dispatch.label = candidate.name + (dispatch.stage.empty() ? "" : " ") + dispatch.stage;
+  }
+  return &ready;
+}
+
 void build_pipelines(const Context& context, std::span<ReadyVariant* const> unbuilt) {
   std::vector<kernels::Dispatch*> dispatches;
   for (ReadyVariant* ready : unbuilt) {
@@ -138,6 +146,7 @@ std::vector<Launch> Schedule::launches(const Context& context, ir::Evaluator& si
     std::vector<Launch> launches;
     launches.reserve(entries_.size());
     std::vector<ReadyVariant*> unbuilt;
+    std::vector<std::pair<Entry*, std::span<const kernels::Candidate* const>>> expected;
     std::set<std::string> unchecked;
     for (Entry& entry : entries_) {
       if (count_bytes(graph_, entry.value, sizes, capabilities()) == 0) continue;
@@ -146,19 +155,14 @@ std::vector<Launch> Schedule::launches(const Context& context, ir::Evaluator& si
             kernels::Target{graph_, entry.value, capabilities(), traits_.tuning, key_.late.contains(entry.value)});
       }
       const bool may_alias = graph_[entry.value].is<ir::Append>();
-      const auto [candidate, needs] =
+      const auto [candidate, needs, others] =
           select(context, entry, sizes, may_alias ? kernels::candidate_name(given[entry.value]) : debug.candidate);
       for (const std::string& family : needs) {
         if (!context.trust->verdict(context, family).has_value()) unchecked.insert(family);
       }
       ReadyVariant& ready = entry.variants[candidate];
-      if (ready.pipelines.empty()) {
-        ready.variant = candidate->build();
-        for (kernels::Dispatch& dispatch : ready.variant.dispatches) {
-          dispatch.label = candidate->name + (dispatch.stage.empty() ? "" : " ") + dispatch.stage;
-        }
-        unbuilt.push_back(&ready);
-      }
+      if (ready.pipelines.empty()) unbuilt.push_back(write_variant(*candidate, ready));
+      if (has_launched_ && !others.empty()) expected.emplace_back(&entry, others);
       launches.push_back({entry.value, &ready});
       if (!debug.list_candidates) continue;
       kernels::Selector& selector = *entry.selector;
@@ -166,7 +170,17 @@ std::vector<Launch> Schedule::launches(const Context& context, ir::Evaluator& si
           may_alias ? Details{}
                     : Details{selector.names(sizes), selector.problem(sizes), selector.cost_of(*candidate, sizes)};
     }
-    if (build_and_check(context, unbuilt, unchecked)) return launches;
+    // One wait for several pipelines, which compile side by side, is better than one for each.
+    if (unbuilt.empty()) expected.clear();
+    for (const auto& [entry, others] : expected) {
+      for (const kernels::Candidate* other : others) {
+        if (!entry->variants.contains(other)) unbuilt.push_back(write_variant(*other, entry->variants[other]));
+      }
+    }
+    if (build_and_check(context, unbuilt, unchecked)) {
+      has_launched_ = true;
+      return launches;
+    }
   }
 }
 

@@ -56,7 +56,8 @@ class Schedule {
   [[nodiscard]] const PlanKey& key() const { return key_; }
 
   /// Selects a candidate for each node that is not empty, and builds the missing pipelines, all at once.
-  /// One that turns out to spill or to be wrong is passed over for the next.
+  /// One that turns out to spill or to be wrong is passed over for the next. If any is missing after the first
+  /// time, the sizes vary, and the kernels' expected candidates are built too.
   /// `ways` has one for each alias, or none if all lie apart.
   std::vector<Launch> launches(const Context& context, ir::Evaluator& sizes, std::span<const kernels::Aliasing> ways);
 
@@ -83,6 +84,7 @@ class Schedule {
   PlanKey key_;
   std::vector<ir::Shape> domains_;
   std::vector<Entry> entries_;
+  bool has_launched_ = false;
   std::map<const kernels::Dispatch*, std::shared_ptr<const gpu::Pipeline>> sliced_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/gemm/shortlist.h"
 #include "kernels/indexing.h"
 
 namespace ortvk::kernels {
@@ -80,19 +81,43 @@ TEST(Tiling, FewerRegistersMeanLeanerTilesButNeverNone) {
   EXPECT_EQ(portable_tiles(large_gpu(), {.registers = 1}, kDot4).size(), 1U);
 }
 
-TEST(Tiling, VaryingSizesUseAtMostThreeTiles) {
-  const std::vector<Tile> few = few_tiles(matrix_tiles(large_gpu(), kLarge, kStaged), {1, 1 << 17, 1536, 384}, kLarge);
-  ASSERT_EQ(few.size(), 3U);
-  EXPECT_GT(few.front().rows, few.back().rows);
+TEST(Tiling, TheWorkgroupsThatDoNotFitAUnitAtOnceWaitAlone) {
+  gpu::Cost cost{.tier = gpu::Tier::kDirect,
+                 .workgroups = int64_t{3} * kLarge.compute_units,
+                 .steps = 8,
+                 .threads = 128,
+                 .registers = 168,
+                 .multiply_adds = 1 << 19};
+  const double all_at_once = price(cost, kLarge);
+  cost.registers = 176;
+  EXPECT_GT(price(cost, kLarge), 1.3 * all_at_once);
 }
 
-TEST(Tiling, ADeepSumOfVaryingSizeIsSplitAmongLargeTiles) {
-  const std::vector<Tile> few =
-      few_tiles(matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), kLarge, kDirect), {1, 1 << 17, 1280, 11520}, kLarge);
-  ASSERT_EQ(few.size(), 2U);
-  const TileChoice middling = cheapest(few, {1, 512, 1280, 11520});
-  EXPECT_EQ(middling.tile, 0U);
-  EXPECT_TRUE(middling.split);
+std::vector<ProductSizes> with_free_rows(int64_t factor, int64_t columns, int64_t depth) {
+  return likely_sizes(1, ir::Size::symbol(0, {1, ir::kMaxElements}) * factor, columns, depth, kLarge);
+}
+
+TEST(Shortlist, LikelyRowsAreMultiplesOfTheirFactor) {
+  const std::vector<ProductSizes> problems = with_free_rows(197, 768, 384);
+  EXPECT_EQ(problems.front().rows, 197);
+  EXPECT_GT(problems.back().rows, 10'000);
+  for (const ProductSizes& sizes : problems) EXPECT_TRUE(sizes.rows % 197 == 0 && sizes.columns == 768);
+}
+
+TEST(Shortlist, AFewOffersCostLittleMoreThanAll) {
+  const std::vector<Tile> all = matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), kLarge, kDirect);
+  const std::vector<ProductSizes> problems = with_free_rows(1, 1536, 384);
+  const std::vector<Tile> few = shortlist(all, problems, 5, kLarge);
+  for (const ProductSizes& sizes : problems) {
+    EXPECT_LE(tile_choices(few, sizes, kLarge).size(), 5U);
+    EXPECT_LT(price(cheapest(few, sizes).cost, kLarge), 1.25 * price(cheapest(all, sizes).cost, kLarge));
+  }
+}
+
+TEST(Shortlist, ADeepSumIsSplitOnlyWhileItsRowsAreFew) {
+  const std::vector<Tile> few = shortlist(matrix_tiles(large_gpu(gpu::MatrixOrder::kQuads), kLarge, kDirect),
+                                          with_free_rows(1, 1280, 11520), 4, kLarge);
+  EXPECT_TRUE(cheapest(few, {1, 64, 1280, 11520}).split);
   EXPECT_FALSE(cheapest(few, {1, 1 << 15, 1280, 11520}).split);
 }
 

@@ -140,7 +140,7 @@ def test_quantised_weights_are_streamed_for_any_rows():
             "RNN",
             lambda: [normal(shape) for shape in ((3, 5, 4), (1, 6, 4), (1, 6, 6))],
             {"hidden_size": 6},
-            {"recurrence"},
+            {"recurrence", "recurrence.resident"},
         ),
         (
             "LinearAttention",
@@ -154,6 +154,13 @@ def test_quantised_weights_are_streamed_for_any_rows():
 def test_other_families(op, inputs, attributes, families):
     graph, outputs = node_graph(op, *inputs(), **attributes)
     assert check_candidates(graph, *outputs, only=tuple(families)) == families
+
+
+def test_the_rows_of_a_wide_recurrence_share_weights():
+    graph, outputs = node_graph(
+        "RNN", normal((2, 11, 4)), normal((1, 260, 4)), normal((1, 260, 260), scale=0.05), hidden_size=260
+    )
+    assert check_candidates(graph, *outputs, only="recurrence") == {"recurrence"}
 
 
 def int4_product(graph, depth, columns, block=32, *, zeros=False):
@@ -219,13 +226,26 @@ def test_direct_convolution_of_any_size(quads, channels, groups):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_the_large_tile_can_split_a_deep_convolution_of_any_size(quads, dtype):
-    graph = Graph(*({"x": normal((1, 256, h, 5), dtype)} for h in (3, 4)))
+def test_the_large_tile_can_split_a_deep_convolution(quads, dtype):
+    graph = Graph({"x": normal((1, 256, 4, 5), dtype)})
     y = graph.op("Conv", graph.op("Sin", "x"), normal((128, 256, 3, 3), dtype, scale=0.02), pads=[1] * 4)
     debug = f"{quads},no_bfloat16"  # The tiles that work in pieces would be listed first.
     session = graph.assert_matches_cpu(y, options={"debug": f"{debug},list_candidates"})
     largest = next(name for each in session.dispatches() for name in each["candidates"] if name.startswith("gemm"))
     assert check_candidates(graph, y, debug=debug, only=f"{largest}/split")
+
+
+@pytest.mark.usefixtures("matrix_attention")
+@pytest.mark.parametrize(("tier", "is_bias"), [("attention.direct/64x32", True), ("attention.staged", False)])
+def test_a_mask_of_whole_loads_whose_last_tile_is_ragged(quads, tier, is_bias):
+    shapes = {"q": (2, 70, 16), "k": (2, 16, 136), "v": (2, 136, 16)}
+    mask = normal((2, 70, 136), np.float16) if is_bias else integers((70, 136), 0, 3) == 0
+    graph = Graph({name: normal(shape, np.float16, scale=0.5) for name, shape in shapes.items()} | {"mask": mask})
+    dots = graph.op("MatMul", "q", "k")
+    scores = graph.op("Add", dots, "mask") if is_bias else graph.op("Where", "mask", np.float16(-np.inf), dots)
+    y = graph.op("MatMul", graph.op("Softmax", scores), "v")
+    session = graph.assert_matches_cpu(y, options={"debug": f"{quads},canaries,candidate={tier}"})
+    assert kernel_of(session).startswith(tier)
 
 
 @pytest.mark.usefixtures("matrix_attention")

@@ -7,7 +7,7 @@ import pytest
 from layered_models import convolutional, encoder, sentences
 
 from decoders import Decoder
-from harness import NEW_DEVICE, Graph, Session, normal
+from harness import NEW_DEVICE, Graph, Session, device, normal
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +55,19 @@ def test_batches_of_random_size_need_few_pipelines(request):
 
     warm = pipelines_after(20)
     assert pipelines_after(200) - warm <= 5
+
+
+def test_a_linear_layer_builds_all_its_tiles_when_it_first_needs_a_second():
+    graph = Graph(*({"x": normal((rows, 64))} for rows in (3, 5)))
+    session = Session(graph.model(graph.op("MatMul", "x", normal((64, 128)))), NEW_DEVICE)
+    pipelines = {}
+    for rows in (32, 32768, 64, 96, 128, 192, 256, 512, 2048, 8192):
+        session.run(None, {"x": normal((rows, 64))})
+        pipelines[rows] = session.kernels()[0], session.counts()["pipelines"]
+    first, *later = pipelines.values()
+    assert len({kernel for kernel, _ in pipelines.values()}) > (2 if device().type == "software" else 1)
+    assert len({count for _, count in later}) == 1
+    assert first[1] < later[0][1]
 
 
 def gather_step(graph, step):
