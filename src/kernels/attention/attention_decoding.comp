@@ -100,7 +100,7 @@ void take_keys(int step_start, inout Line lines[TILE_QUERIES]) {
       const ivec2 range = shared_ranges[q];
       if (key < range.y) score_chunk(query_of(q), key, one);
       scores[k] = key < range.y && (RANGED == 0 || key >= range.x) ? one[0] : -INFINITY;
-      greater = max(greater, one[0]);
+      greater = max(greater, scores[k]);
     }
     const float reference = reference_of(greater);
     const float factor = exp(lines[q].greatest - reference);

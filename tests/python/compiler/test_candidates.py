@@ -235,6 +235,22 @@ def test_the_large_tile_can_split_a_deep_convolution(quads, dtype):
     assert check_candidates(graph, y, debug=debug, only=f"{largest}/split")
 
 
+@pytest.mark.parametrize(
+    ("dtype", "tier"), [(np.float32, "decoding"), (np.float32, "portable"), (np.float16, "staged")]
+)
+def test_keys_past_the_end_do_not_raise_the_greatest_score(dtype, tier):
+    graph = Graph({name: normal(shape, dtype) for name, shape in {"q": (3, 8), "k": (8, 13), "v": (13, 8)}.items()})
+    weights = graph.op("Softmax", graph.op("Sub", graph.op("MatMul", "q", "k"), dtype(300)))
+
+    def expect(q, k, v):
+        powers = np.exp(np.float64(q) @ k)
+        return [dtype(powers / powers.sum(1, keepdims=True) @ v)]
+
+    y = graph.op("MatMul", weights, "v")
+    options = {"debug": f"candidate=attention.{tier}"}
+    graph.assert_matches_cpu(y, expect=expect, options=options, optimize=False, atol=3e-3)
+
+
 @pytest.mark.usefixtures("matrix_attention")
 @pytest.mark.parametrize(("tier", "is_bias"), [("attention.direct/64x32", True), ("attention.staged", False)])
 def test_a_mask_of_whole_loads_whose_last_tile_is_ragged(quads, tier, is_bias):
