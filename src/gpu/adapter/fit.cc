@@ -124,9 +124,11 @@ Tuning fit(Tuning tuning, std::span<const Measurement> measurements, bool fits_c
     for (int step = -6; step <= 6; ++step) try_units(near + step * std::max(near / 32, 1));
     tuning.compute_units = best_units();
   }
+  // A device whose profile sets no limit on the workgroups that fit a unit may still show one.
   Fitter fitter(tuning, measurements);
-  fitter.descend(1.005);
-  return fitter.tuning();
+  tuning.unit_registers = Tuning{}.unit_registers;
+  Fitter limited(tuning, measurements);
+  return limited.descend(1.005) < fitter.descend(1.005) ? limited.tuning() : fitter.tuning();
 }
 
 double slowdown(const Tuning& tuning, std::span<const Measurement> measurements) {

@@ -8,7 +8,7 @@ namespace ortvk::gpu {
 namespace {
 
 /// Raise this with any change to what is stored, or to what a figure means.
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
 Digest key_of(const Adapter& adapter, const Tuning& tuning) {
   return note_key(adapter, cat("tuned ", kFormatVersion, ' ', tuning.profile));

@@ -47,6 +47,12 @@ TEST(Fit, FindsALargeDeviceFromTheCautiousProfile) {
   EXPECT_LT(slowdown(fitted, measurements), 1.03);
   EXPECT_NEAR(fitted.compute_units, 132, 33);
   EXPECT_GT(fitted.registers, cautious().registers);
+  EXPECT_EQ(fitted.unit_registers, Tuning{}.unit_registers);
+}
+
+TEST(Fit, SetsNoLimitOnAUnitThatShowsNone) {
+  const Tuning truth{.compute_units = 132, .unit_registers = cautious().unit_registers};
+  EXPECT_EQ(fit(cautious(), measured_on(truth), true).unit_registers, truth.unit_registers);
 }
 
 TEST(Fit, LeavesWhatWasNotMeasured) {
