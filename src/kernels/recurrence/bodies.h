@@ -23,7 +23,6 @@ class RecurrenceBodies {
   explicit RecurrenceBodies(const Target& target);
 
   [[nodiscard]] const ir::Recurrence& recurrence() const { return recurrence_; }
-  [[nodiscard]] ir::DType type() const { return type_; }
   [[nodiscard]] const ir::Size& steps() const { return node_.shape[0]; }
   [[nodiscard]] const ir::Shape& state_shape() const { return state_shape_; }
   [[nodiscard]] const ir::Size& rows() const { return state_shape_[row_axis_]; }
@@ -42,8 +41,9 @@ class RecurrenceBodies {
  private:
   [[nodiscard]] int64_t term_width(size_t phase) const;
   [[nodiscard]] ir::Shape chunk_shape(int block) const;
-  /// The coordinates in a state of one row of the chunk that is in scope. The row may lie beyond the last.
+  /// The coordinates in a state of one row of a chunk. The row may lie beyond the last.
   [[nodiscard]] ir::Index place_of(const ir::Size& chunk, const ir::Size& row, int block) const;
+  /// The chunk that is in scope, counted among all rows' chunks.
   [[nodiscard]] ir::Size chunk_of(Body& body, const Layout& layout) const;
   [[nodiscard]] ir::Expr exists(const ir::Index& place, int block) const;
   /// All loop axes, with each phase's own at `term`.

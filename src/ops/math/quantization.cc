@@ -9,16 +9,12 @@ namespace ortvk::ops {
 Expr round_to_integer(const Expr& x, const Expr& zero_point, DType type) {
   const Expr low = cast(ir::constant(type, ir::lowest(type)), DType::kF32);
   const Expr high = cast(ir::constant(type, ir::highest(type)), DType::kF32);
-  if (bits(type) <= 16) {
-    // Whole bounds may come before the rounding, which a GPU then does as part of the conversion.
-    const Expr zero = cast(zero_point, DType::kF32);
-    const Expr raised = select(x > low - zero, x, low - zero);
-    const Expr whole = round_even(select(raised < high - zero, raised, high - zero));
-    return cast(cast(whole, DType::kI32) + cast(zero_point, DType::kI32), type);
-  }
-  const Expr shifted = zero_point.is(0) ? round_even(x) : round_even(x) + cast(zero_point, DType::kF32);
-  // NaN fails the comparison, and so becomes the lowest integer.
-  return cast(select(shifted > low, minimum(shifted, high), low), type);
+  // Whole bounds may come before the rounding, which a GPU then does as part of the conversion. NaN fails the first
+  // comparison, and so becomes the lowest integer.
+  const Expr zero = cast(zero_point, DType::kF32);
+  const Expr raised = select(x > low - zero, x, low - zero);
+  const Expr whole = round_even(select(raised < high - zero, raised, high - zero));
+  return cast(cast(whole, DType::kI32) + cast(zero_point, DType::kI32), type);
 }
 
 Expr quantize(const Expr& x, const Expr& scale, const Expr& zero_point, DType type) {

@@ -10,7 +10,8 @@ namespace ortvk::ops {
 
 inline constexpr ir::TypeSet kBytes{DType::kI8, DType::kU8};
 
-/// A float32 rounded to the nearest integer, ties to even, plus `zero_point`, and saturated to `type`.
+/// A float32 rounded to the nearest integer, ties to even, plus `zero_point`, and saturated to `type`, which has
+/// at most 16 bits.
 Expr round_to_integer(const Expr& x, const Expr& zero_point, DType type);
 Expr quantize(const Expr& x, const Expr& scale, const Expr& zero_point, DType type);
 /// In float32.
