@@ -48,6 +48,9 @@ The CPU provider is the oracle, except in these cases, which were compared with 
 | Dropout's mask in opset 10 | All true | All false |
 | ReduceMean of no floats | NaN | 0 |
 | NaN in ReduceMax, ReduceMin and MaxPool | Gives NaN | May be passed over |
+| NaN in ArgMax and ArgMin | Gives its place | May be passed over |
+| NaN in MatMulNBits' input, with `accuracy_level=4` | Gives NaN | Gives a finite number |
+| An infinity in MatMulNBits' input, with few rows | May give NaN | Gives infinities |
 | NaN in TopK and Unique | One value, above infinity | Has no order |
 | NaN in a key that Attention's causal rule hides | Passed over | Gives NaN |
 | NaN in a query whose mask hides every key | Gives NaN | Gives zeros |
@@ -76,7 +79,7 @@ of the subgraph makes or reads. There a Scan stays with the CPU provider, as doe
 `VulkanHostExecutionProvider`.
 
 These always stay with the CPU provider, while the nodes of their bodies run on the GPU: any other use of a sequence,
-and a Loop, Scan or If that has a declined node or a value other than a tensor.
+a Loop, Scan or If that has a declined node or a value other than a tensor, and opset 8's Scan with `sequence_lens`.
 """
 
 

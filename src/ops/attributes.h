@@ -57,6 +57,7 @@ class Attributes {
   /// For an attribute that cannot change the result. Say why where it is called.
   void ignore(const std::string& name) { lookup(name); }
 
+  [[nodiscard]] const Node& node() const { return node_; }
   /// The opset in which the node's schema appeared.
   [[nodiscard]] int version() const { return node_.since_version; }
   [[nodiscard]] bool has_input(size_t i) const { return i < node_.inputs.size() && !node_.inputs[i].name.empty(); }

@@ -46,7 +46,7 @@ Lowering ConcatFromSequence(Attributes& attributes) {
 std::vector<Operator> control_flow_operators() {
   return {{"If", Since(1), 1, kBool, If},
           {"Loop", Since(1), kVariadic, kAnyType, Loop},
-          {"Scan", Since(9), kVariadic, kAnyType, Scan},
+          {"Scan", Since(8), kVariadic, kAnyType, Scan},
           {"ConcatFromSequence", Since(11), kVariadic, kAnyType, ConcatFromSequence}};
 }
 

@@ -69,6 +69,87 @@ Lowering finish_piles(const std::vector<PileForm>& piles) {
   };
 }
 
+/// The node's inputs before `first` are left out.
+LoopForm read_scan_from(Attributes& attributes, size_t first) {
+  LoopForm form{.body = attributes.required<std::shared_ptr<const Subgraph>>("body")};
+  const Subgraph& body = *form.body;
+  const auto scanned = attributes.required<int64_t>("num_scan_inputs");
+  if (scanned < 1 || scanned > std::ssize(body.inputs)) decline("num_scan_inputs does not fit the body");
+  form.scanned = static_cast<size_t>(scanned);
+  form.carried = body.inputs.size() - form.scanned;
+  if (body.outputs.size() < form.carried) decline("the body lacks some outputs");
+  form.piles = body.outputs.size() - form.carried;
+  for (size_t i = 0; i <= body.inputs.size(); ++i) {
+    if (attributes.has_input(first + i) != (i < body.inputs.size())) decline("the body has the wrong number of inputs");
+  }
+  const std::vector<PileForm> piles =
+      read_piles(attributes, form, attributes.ints("scan_output_axes"), attributes.ints("scan_output_directions"));
+  Ints axes = attributes.ints("scan_input_axes");
+  Ints directions = attributes.ints("scan_input_directions");
+  axes.resize(form.scanned);
+  directions.resize(form.scanned);
+
+  form.start = [axes, first, carried = form.carried](Call& call) {
+    const Size length = call.input(first + carried).extent(axes.front());
+    for (size_t i = 1; i < axes.size(); ++i) {
+      const Size own = call.input(first + carried + i).extent(axes[i]);
+      if (own != length) fail("the scanned inputs have the lengths ", length, " and ", own);
+    }
+    Outputs outputs = scalar(call.graph(), value_of(length));
+    for (size_t i = 0; i < carried; ++i) outputs.push_back(call.input(first + i));
+    return outputs;
+  };
+  form.enter = [axes, directions](Call& call) -> Outputs {
+    std::vector<Value> inputs = call.inputs();
+    const Size turn = to_size(inputs.front().only());
+    inputs.erase(inputs.begin());
+    for (size_t i = 0; i < axes.size(); ++i) {
+      Value& slice = inputs[inputs.size() - axes.size() + i];
+      const Value x = move_axis(slice, normalize_axis(axes[i], slice.rank()), 0);
+      const Index place{directions[i] != 0 ? x.extent(0) - 1 - turn : turn};
+      slice = map(like(x, part(x.shape(), 1)), [&](const Index& index) { return x.at(ir::joined(place, index)); });
+    }
+    return inputs;
+  };
+  form.leave = [piles](Call& call) {
+    const std::vector<Value> results = call.inputs();
+    Outputs outputs = scalar(call.graph(), ir::boolean(true));
+    outputs.insert(outputs.end(), results.begin(), results.end() - std::ssize(piles));
+    add_rows(outputs, results, piles);
+    return outputs;
+  };
+  form.finish = finish_piles(piles);
+  return form;
+}
+
+/// Version 8 has a batch axis before all others, and so is a Scan over the batch whose body is a later version's Scan.
+LoopForm read_batched_scan(Attributes& attributes) {
+  if (attributes.has_input(0)) decline("sequence_lens is not supported");
+  const auto body = attributes.required<std::shared_ptr<const Subgraph>>("body");
+  Node inner{.name = attributes.node().name,
+             .op_type = "Scan",
+             .since_version = 9,
+             .inputs = body->inputs,
+             .outputs = body->outputs};
+  inner.attributes = {{"body", body},
+                      {"num_scan_inputs", attributes.required<int64_t>("num_scan_inputs")},
+                      {"scan_input_directions", attributes.ints("directions")}};
+  Attributes inner_attributes(inner);
+  const size_t carried = read_scan_from(inner_attributes, 0).carried;
+  for (size_t i = 0; i < inner.outputs.size(); ++i) {
+    ValueInfo& output = inner.outputs[i];
+    output.name = cat("result ", i);
+    if (i >= carried && output.shape) output.shape->insert(output.shape->begin(), Dimension());
+  }
+
+  Node outer = attributes.node();
+  outer.attributes = {{"body", std::make_shared<const Subgraph>(
+                                   Subgraph{.inputs = inner.inputs, .outputs = inner.outputs, .nodes = {inner}})},
+                      {"num_scan_inputs", static_cast<int64_t>(inner.inputs.size())}};
+  Attributes outer_attributes(outer);
+  return read_scan_from(outer_attributes, 1);
+}
+
 }  // namespace
 
 LoopForm read_loop(Attributes& attributes) {
@@ -114,55 +195,7 @@ LoopForm read_loop(Attributes& attributes) {
 }
 
 LoopForm read_scan(Attributes& attributes) {
-  LoopForm form{.body = attributes.required<std::shared_ptr<const Subgraph>>("body")};
-  const Subgraph& body = *form.body;
-  const auto scanned = attributes.required<int64_t>("num_scan_inputs");
-  if (scanned < 1 || scanned > std::ssize(body.inputs)) decline("num_scan_inputs does not fit the body");
-  form.scanned = static_cast<size_t>(scanned);
-  form.carried = body.inputs.size() - form.scanned;
-  if (body.outputs.size() < form.carried) decline("the body lacks some outputs");
-  form.piles = body.outputs.size() - form.carried;
-  for (size_t i = 0; i <= body.inputs.size(); ++i) {
-    if (attributes.has_input(i) != (i < body.inputs.size())) decline("the body has the wrong number of inputs");
-  }
-  const std::vector<PileForm> piles =
-      read_piles(attributes, form, attributes.ints("scan_output_axes"), attributes.ints("scan_output_directions"));
-  Ints axes = attributes.ints("scan_input_axes");
-  Ints directions = attributes.ints("scan_input_directions");
-  axes.resize(form.scanned);
-  directions.resize(form.scanned);
-
-  form.start = [axes, carried = form.carried](Call& call) {
-    const Size length = call.input(carried).extent(axes.front());
-    for (size_t i = 1; i < axes.size(); ++i) {
-      const Size own = call.input(carried + i).extent(axes[i]);
-      if (own != length) fail("the scanned inputs have the lengths ", length, " and ", own);
-    }
-    Outputs outputs = scalar(call.graph(), value_of(length));
-    for (size_t i = 0; i < carried; ++i) outputs.push_back(call.input(i));
-    return outputs;
-  };
-  form.enter = [axes, directions](Call& call) -> Outputs {
-    std::vector<Value> inputs = call.inputs();
-    const Size turn = to_size(inputs.front().only());
-    inputs.erase(inputs.begin());
-    for (size_t i = 0; i < axes.size(); ++i) {
-      Value& slice = inputs[inputs.size() - axes.size() + i];
-      const Value x = move_axis(slice, normalize_axis(axes[i], slice.rank()), 0);
-      const Index place{directions[i] != 0 ? x.extent(0) - 1 - turn : turn};
-      slice = map(like(x, part(x.shape(), 1)), [&](const Index& index) { return x.at(ir::joined(place, index)); });
-    }
-    return inputs;
-  };
-  form.leave = [piles](Call& call) {
-    const std::vector<Value> results = call.inputs();
-    Outputs outputs = scalar(call.graph(), ir::boolean(true));
-    outputs.insert(outputs.end(), results.begin(), results.end() - std::ssize(piles));
-    add_rows(outputs, results, piles);
-    return outputs;
-  };
-  form.finish = finish_piles(piles);
-  return form;
+  return attributes.version() < 9 ? read_batched_scan(attributes) : read_scan_from(attributes, 0);
 }
 
 }  // namespace ortvk::ops

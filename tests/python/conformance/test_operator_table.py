@@ -26,8 +26,8 @@ DECLINED_INPUTS = {
 
 
 def rows_by_schema():
-    """Each schema of a target operator that the runtime loads, as a label, with the rows that cover it."""
-    for domain, name in TARGETS:
+    """Each schema of one of our operators that the runtime loads, as a label, with the rows that cover it."""
+    for domain, name in sorted({(row.domain, row.name) for row in operators.table()}):
         for schema in operators.schemas_of(domain, name):
             if schema.since_version <= newest_opset():
                 rows = [row for row in operators.table() if schema in row.schemas()]
@@ -64,7 +64,7 @@ def test_rows_read_every_input():
 def test_rows_have_directml_types_and_all_integers():
     missing = []
     for label, schema, rows in rows_by_schema():
-        directml = {TYPE_NAMES[name] for name in TARGETS[schema.domain, schema.name] if name in TYPE_NAMES}
+        directml = {TYPE_NAMES[name] for name in TARGETS.get((schema.domain, schema.name), ()) if name in TYPE_NAMES}
         wanted = ({"float16", "float32"} | directml | EXACT_TYPES) & operators.schema_types(schema)
         missing += [(label, sorted(wanted - row.types)) for row in rows if wanted - row.types]
     assert missing == []

@@ -168,6 +168,30 @@ def test_scan_along_any_axis_in_either_direction(lengths, axes, directions):
     graph.assert_matches_cpu(*outputs, fallback=not PASSES_CAPTURES)
 
 
+def batched_scan(sizes, lengths=None, **attributes):
+    """A Scan of opset 8, with a feed for each batch and length."""
+    feeds = ({"rows": normal((b, n, 3)), "more": normal((b, n, 3)), "start": normal((b, 3))} for b, n in sizes)
+    graph = Graph(*(feed | {"bias": normal(3)} for feed in feeds), opset=8)
+    bias, body = graph.op("Neg", "bias"), graph.child()
+    state, row, other = (body.input(name, np.float32, [3]) for name in ("state", "row", "other"))
+    new = body.op("Sum", body.op("Mul", state, row), other, bias)
+    step = body.body(new, body.op("Neg", new), body.op("Less", state, row))
+    return graph, graph.multi("Scan", 3, lengths, "start", "rows", "more", body=step, num_scan_inputs=2, **attributes)
+
+
+@pytest.mark.parametrize("sizes", [[(2, 5)], [(3, 4), (1, 1), (2, 7)]])
+@pytest.mark.parametrize("attributes", [{}, {"directions": [0, 1]}])
+def test_scan_of_opset_8_has_a_batch_axis(sizes, attributes):
+    graph, outputs = batched_scan(sizes, **attributes)
+    graph.assert_matches_cpu(*outputs, fallback=not PASSES_CAPTURES)
+
+
+def test_scan_of_opset_8_with_lengths_is_declined():
+    graph, outputs = batched_scan([(2, 5)], lengths=[5, 3])
+    session = graph.assert_matches_cpu(*outputs, fallback=True)
+    assert [node["reason"] for node in session.report()["declined"]] == ["sequence_lens is not supported"]
+
+
 @pytest.mark.skipif(not PASSES_CAPTURES, reason="an older runtime runs the Scan itself")
 def test_scan_of_unequal_lengths_raises():
     graph = Graph(*({"a": normal((n, 3)), "b": normal((4 * n, 3))} for n in (1, 2)))
