@@ -6,7 +6,18 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import CONTRIB, PROVIDER_ERRORS, Const, Graph, Session, assert_matches_cpu, integers, normal, reference
+from harness import (
+    CONTRIB,
+    PORTABLE,
+    PROVIDER_ERRORS,
+    Const,
+    Graph,
+    Session,
+    assert_matches_cpu,
+    integers,
+    normal,
+    reference,
+)
 
 
 def codes(*shape):
@@ -48,6 +59,20 @@ def test_matmul_nbits_with_fed_weights_in_groups():
     real = (unpacked(weight, 4).reshape(5, 64) - unpacked(zeros, 4)[:, groups]) * scales[:, groups]
     inputs, want = (x, weight, scales.ravel(), zeros.ravel(), groups), (x @ real.T).astype(np.float32)
     assert_matches_cpu("MatMulNBits", *inputs, domain=CONTRIB, K=64, N=5, bits=4, block_size=16, expect=[want])
+
+
+@pytest.mark.parametrize("accuracy_level", [1, 4])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_matmul_nbits_hides_no_nan_or_infinity(value, accuracy_level):
+    graph = Graph(*({"x": normal((rows, 64))} for rows in (1, 40)))
+    sizes = {"K": 64, "N": 32, "bits": 4, "block_size": 32, "accuracy_level": accuracy_level}
+    y = graph.op("MatMulNBits", "x", codes(32, 2, 16), normal((32, 2)), domain=CONTRIB, **sizes)
+    session = Session(graph.model(y), PORTABLE)
+    for feed in graph.feeds:
+        feed["x"][0, 5] = value
+        [got] = session.run(None, feed)
+        assert not np.isfinite(got[0]).any()
+        assert np.isfinite(got[1:]).all()
 
 
 def test_a_block_whose_size_in_bits_overflows_is_declined():
