@@ -23,12 +23,16 @@ bool divides_too_much(const ir::Size& coordinate, const ir::Index& last) {
   return false;
 }
 
+bool is_empty(const ir::Node& node) {
+  return std::ranges::any_of(node.shape, [](const ir::Size& extent) { return extent == 0; });
+}
+
 bool regroups_too_much(const ir::Node& node) {
   if (!node.is<ir::Map>() || node.result.op() != ir::Op::kLoad) return false;
   ir::Index last;
   for (const ir::Size& extent : node.shape) last.push_back(extent - 1);
   return std::ranges::any_of(node.result->sizes, [&](const ir::Size& size) { return divides_too_much(size, last); }) &&
-         std::ranges::none_of(node.shape, [](const ir::Size& extent) { return extent == 0; });
+         !is_empty(node);
 }
 
 }  // namespace
@@ -47,7 +51,7 @@ void check_index_range(const ir::Graph& graph) {
     if (!node.is<ir::Reduce>() && !node.is<ir::Product>() && !node.is<ir::Scatter>()) continue;
     const ir::Shape domain = node.domain();
     const ir::Shape further(domain.begin() + std::ssize(node.shape), domain.end());
-    if (too_long(ir::product(further))) {
+    if (too_long(ir::product(further)) && !is_empty(node)) {
       fail("node '", name, "' combines ", further, " terms, and the limit is ", ir::kMaxElements);
     }
   }

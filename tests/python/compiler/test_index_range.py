@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import PROVIDER_ERRORS, Graph, Session, normal
+from harness import PROVIDER_ERRORS, Graph, Session, assert_model_matches_cpu, normal
 
 SIDE = 1 << 17
 
@@ -27,6 +27,15 @@ def test_reduction_over_too_many_terms(dynamic):
         lambda g: g.op("ReduceMax", g.op("Mul", "a", "b"), name="culprit"),
         dynamic,
     )
+
+
+def test_an_empty_batch_has_no_terms_to_count():
+    feeds = [{"a": normal((batch, n, 1)), "b": normal((1, n))} for batch, n in ((0, SIDE), (2, 4), (1, SIDE))]
+    graph = Graph(*feeds)
+    model = graph.model(graph.op("ReduceSum", graph.op("Mul", "a", "b"), [1, 2]))
+    session = assert_model_matches_cpu(model, *feeds[:2])
+    with pytest.raises(PROVIDER_ERRORS, match="limit is 2147483647"):
+        session.run(None, feeds[2])
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
