@@ -10,12 +10,6 @@ from decoders import Decoder
 from harness import NEW_DEVICE, Graph, Session, device, normal
 
 
-@pytest.fixture(autouse=True)
-def probe_the_device():
-    """A process's first session may build a pipeline for that."""
-    Session(encoder(1))
-
-
 def decoder(layers, new):
     shape = Decoder(layers=layers, dtype=np.float16)
     feed = {"input_ids": np.ones((1, new), np.int64), "attention_mask": np.ones((1, 3 + new), np.int64)}

@@ -22,7 +22,6 @@ def run_with(folder, before_run=lambda: None):
     """On a device that is opened anew, and so has no pipelines in memory. The fault never comes."""
     graph, x = Graph(), normal((3, 5))
     model = graph.model(graph.op("Exp", graph.input("x", np.float32, ["n", 5])))
-    Session(model)  # A process's first session may probe the device, with a shader of its own.
     session = Session(model, {"cache_dir": folder, "debug": "fault=loss:1000", "report_path": ""})
     before_run()  # The shader is built by the run.
     assert_close(session.run(None, {"x": x})[0], np.exp(x))

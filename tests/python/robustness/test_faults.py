@@ -4,6 +4,7 @@ The validation layers report any object that is left when the previous device is
 """
 
 import itertools
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -95,21 +96,22 @@ def test_malformed_fault_is_refused(case, fault):
         Session(case[0], {"debug": f"fault={fault}"})
 
 
-FAILING_PROBE = """
+FAILING_CHECK = """
 import numpy as np
 from harness import Graph, normal
 vulkan.register()
-graph = Graph(*({"x": normal((rows, 64), np.float16)} for rows in (70, 90)))
-y = graph.op("MatMul", "x", normal((64, 64), np.float16, scale=0.1))
-print(graph.assert_matches_cpu(y, options={"debug": "fault=pipeline:0"}).kernels())
+graph = Graph({"x": normal((70, 64), np.float16), "w": normal((64, 64), np.float16, scale=0.1)})
+y = graph.op("MatMul", "x", "w")
+for debug in "no_matrix_order,fault=submission:0", "no_matrix_order":
+    print(graph.assert_matches_cpu(y, options={"debug": debug}).kernels()[0])
 """
 
 
-def test_a_probe_that_cannot_run_only_turns_its_tier_off():
-    if not (device().matrices and device().name.startswith("NVIDIA")):
-        pytest.skip("only NVIDIA's matrices are probed")
-    result = run_fresh(FAILING_PROBE)
+def test_a_check_that_cannot_run_turns_its_family_off_for_one_session():
+    """With no weight to upload, the first submission is the check's."""
+    if not device().matrices:
+        pytest.skip("the device has no matrices")
+    result = run_fresh(FAILING_CHECK)
     assert result.returncode == 0, result.stderr
-    assert "matrix kernels are off" in result.stderr
-    assert "gemm.staged" in result.stdout
-    assert "direct" not in result.stdout
+    assert result.stderr.count("gemm.staged is off for this session") == 1
+    assert re.findall(r"gemm\.\w+", result.stdout) == ["gemm.portable", "gemm.staged"]
